@@ -1,0 +1,1 @@
+//! The roostdb wire protocol: commands, replies, IDs and slots.

@@ -1,0 +1,1 @@
+//! An in-memory, Raft-replicated store for tweets and timelines.

@@ -1,0 +1,1 @@
+//! Capacity simulations and a workload generator for roostdb.
