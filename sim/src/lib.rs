@@ -1,1 +1,4 @@
-//! Capacity simulations and a workload generator for roostdb.
+//! Capacity simulations for roostdb, and the workload generator that they share with the
+//! benchmarks.
+
+pub mod workload;
