@@ -1,0 +1,258 @@
+//! Commands: what each is called and takes ([`TABLE`]), and what it means once parsed.
+
+mod args;
+pub mod help;
+mod parse;
+pub mod table;
+
+pub use table::TABLE;
+
+use self::args::Args;
+use crate::{Error, Id, IdKind, PageOptions, Slot, resp::Arguments};
+
+/// One row of [`TABLE`].
+pub struct Spec {
+    pub name: &'static str,
+    /// The arguments: `word`, `[optional]`, `repeated...`.
+    pub usage: &'static str,
+    pub summary: &'static str,
+    pub group: Group,
+    pub access: Access,
+    pub home: Home,
+    pub reply: Shape,
+    parse: for<'a> fn(&mut Args<'a>) -> Result<Command<'a>, Error>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Group {
+    Tweets,
+    Users,
+    Streams,
+    Lists,
+    Strings,
+    Ids,
+    Connection,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Changes no data, so it is always safe to send again.
+    Read,
+    Write,
+    /// About the connection or the node.
+    Session,
+}
+
+/// Which shard a command belongs to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Home {
+    /// That of the first argument, an ID.
+    Tweet,
+    /// That of the first argument, a user or a key.
+    Name,
+    /// Every argument is an ID with a home of its own.
+    EachTweet,
+    /// Every argument is a key with a home of its own.
+    EachName,
+    /// The first shard of any cluster. Every cluster can reach the one that owns slot 0.
+    Allocator,
+    /// Any node does as well as another.
+    Anywhere,
+}
+
+/// What a reply holds, where RESP's types do not say it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Plain,
+    /// A tweet or null.
+    Tweet,
+    /// An array of tweets, nulls or IDs.
+    Tweets,
+    /// `[cursor, items]`.
+    Roll,
+    /// Lines written by the server, to be shown as they are.
+    Prose,
+}
+
+impl Spec {
+    /// The slot that decides where to send this command, given its first argument.
+    pub fn slot(&self, first: Option<&[u8]>) -> Option<Slot> {
+        match self.home {
+            Home::Tweet | Home::EachTweet => Id::parse(first?).ok().map(Slot::of_id),
+            Home::Name | Home::EachName => first.map(Slot::of),
+            Home::Allocator => Some(Slot(0)),
+            Home::Anywhere => None,
+        }
+    }
+
+    /// How many arguments must follow the name, and whether more may.
+    pub fn arity(&self) -> (usize, bool) {
+        let (mut required, mut depth) = (0, 0);
+        for word in self.usage.split_whitespace() {
+            depth += word.matches('[').count();
+            required += usize::from(depth == 0);
+            depth -= word.matches(']').count();
+        }
+        (required, self.usage.contains('[') || self.usage.contains("..."))
+    }
+}
+
+/// Finds a command by its name, in any letter case.
+pub fn find(name: &[u8]) -> Option<&'static Spec> {
+    TABLE.iter().copied().find(|spec| name.eq_ignore_ascii_case(spec.name.as_bytes()))
+}
+
+/// Checks a request against its command's rules and limits.
+pub fn parse(mut words: Arguments<'_>) -> Result<(&'static Spec, Command<'_>), Error> {
+    let name = words.next().unwrap_or_default();
+    let spec = find(name).ok_or_else(|| help::unknown_command(name))?;
+    let mut args = Args::new(spec, words);
+    let command = (spec.parse)(&mut args)?;
+    args.end()?;
+    Ok((spec, command))
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Command<'a> {
+    Read(Read<'a>),
+    Write(Write<'a>),
+    Ids(Ids<'a>),
+    Session(Session<'a>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Read<'a> {
+    Tweet(Id),
+    Tweets(Vec<Id>),
+    Page(Stream<'a>, PageOptions),
+    Follows { user: &'a str, targets: Vec<&'a str> },
+    Roll { user: &'a str, side: Side, cursor: u64, count: usize },
+    UserInfo(&'a str),
+    StreamInfo(&'a str),
+    ListIds(&'a [u8], PageOptions),
+    ListLen(&'a [u8]),
+    Get(&'a [u8]),
+    MultiGet(Vec<&'a [u8]>),
+    Exists(Vec<&'a [u8]>),
+}
+
+/// Where a page's tweets come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream<'a> {
+    User(&'a str),
+    Friends(&'a str),
+    List(&'a [u8]),
+}
+
+/// One direction of the follow graph.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Side {
+    Following,
+    Followers,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Write<'a> {
+    Post { draft: Draft<'a>, key: Option<&'a [u8]>, queued: bool },
+    Put { id: Id, draft: Draft<'a>, time_ms: Option<u64> },
+    DeleteTweet(Id),
+    Follow { user: &'a str, targets: Vec<&'a str> },
+    Unfollow { user: &'a str, targets: Vec<&'a str> },
+    ListAdd { key: &'a [u8], cap: Option<u32>, ids: Vec<Id> },
+    ListRemove { key: &'a [u8], ids: Vec<Id> },
+    Set { key: &'a [u8], value: &'a [u8], only_if_exists: Option<bool> },
+    DeleteKeys(Vec<&'a [u8]>),
+    Increment { key: &'a [u8], by: i64 },
+}
+
+/// What an author gives of a tweet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Draft<'a> {
+    pub author: &'a str,
+    pub text: &'a str,
+    pub meta: &'a [u8],
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Ids<'a> {
+    /// Without a `count`, one ID that is not in an array.
+    Next {
+        kind: IdKind,
+        count: Option<usize>,
+    },
+    Hash(&'a [u8]),
+    Decode {
+        id: &'a [u8],
+        kind: Option<IdKind>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Session<'a> {
+    Ping(Option<&'a [u8]>),
+    Echo(&'a [u8]),
+    Hello {
+        dialect: Option<Dialect>,
+        password: Option<&'a [u8]>,
+        name: Option<&'a [u8]>,
+    },
+    Auth(&'a [u8]),
+    Quit,
+    /// The sections asked for.
+    Info(Vec<&'a [u8]>),
+    Help(Option<&'a [u8]>),
+    Commands(Listing<'a>),
+    ClientId,
+    ClientName,
+    SetClientName(&'a [u8]),
+    Consistency(Option<Consistency>),
+    Cluster(Cluster<'a>),
+    /// Asks for what is so already, such as `SELECT 0`.
+    Accepted,
+    Multi,
+    EndMulti,
+    /// Another node opens a peer connection. Not for clients.
+    Peer,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Dialect {
+    #[default]
+    Resp2,
+    Resp3,
+    /// Laid out for people.
+    Text,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Consistency {
+    /// A read sees every write acknowledged before it began.
+    #[default]
+    Strong,
+    /// A replica answers from what it has, even without a quorum.
+    Stale,
+}
+
+/// The forms of `COMMAND`. No names means every command.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Listing<'a> {
+    Count,
+    Info(Vec<&'a [u8]>),
+    Docs(Vec<&'a [u8]>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Cluster<'a> {
+    Slots,
+    Info,
+    KeySlot(&'a [u8]),
+    Map,
+    Status,
+    Verify,
+}
+
+/// Reads a counter as Redis does: only the one way of writing a 64-bit integer.
+pub fn integer(digits: &[u8]) -> Option<i64> {
+    let number = str::from_utf8(digits).ok()?.parse().ok()?;
+    (itoa::Buffer::new().format::<i64>(number).as_bytes() == digits).then_some(number)
+}

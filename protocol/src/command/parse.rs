@@ -1,0 +1,213 @@
+//! The parsers of the commands that have options.
+
+use super::{
+    Cluster, Command, Consistency, Dialect, Draft, Ids, Listing, Read, Session, Side, Stream,
+    Write, args::Args,
+};
+use crate::{Code, Error, IdKind, PageOptions, Shown, Window, id::decimal, limits::*};
+
+type Parsed<'a> = Result<Command<'a>, Error>;
+
+fn draft<'a>(args: &mut Args<'a>) -> Result<Draft<'a>, Error> {
+    Ok(Draft { author: args.user()?, text: args.utf8("the text", MAX_TEXT_BYTES)?, meta: b"" })
+}
+
+fn meta<'a>(args: &mut Args<'a>) -> Result<&'a [u8], Error> {
+    args.bytes("META", MAX_META_BYTES)
+}
+
+pub fn post<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let draft = draft(args)?;
+    let (mut bytes, mut key, mut queued) = (None, None, false);
+    loop {
+        if args.take("ASYNC") {
+            queued = true;
+        } else if !(args.option("META", &mut bytes, meta)?
+            || args.option("KEY", &mut key, Args::key)?)
+        {
+            break;
+        }
+    }
+    if key.is_some_and(<[u8]>::is_empty) {
+        return Err(args.misused("KEY is empty: give each post a key of its own, such as a UUID"));
+    }
+    let draft = Draft { meta: bytes.unwrap_or_default(), ..draft };
+    Ok(Command::Write(Write::Post { draft, key, queued }))
+}
+
+pub fn put<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let (id, draft) = (args.id()?, draft(args)?);
+    let (mut bytes, mut time_ms) = (None, None);
+    let time = |args: &mut Args| args.number("TIME, in Unix milliseconds,", 0, MAX_TIME_MS);
+    while args.option("META", &mut bytes, meta)? || args.option("TIME", &mut time_ms, time)? {}
+    let draft = Draft { meta: bytes.unwrap_or_default(), ..draft };
+    Ok(Command::Write(Write::Put { id, draft, time_ms }))
+}
+
+pub fn page_options(args: &mut Args<'_>) -> Result<PageOptions, Error> {
+    let (mut count, mut before, mut since, mut after) = (None, None, None, None);
+    let mut ids_only = false;
+    while !args.is_empty() {
+        if args.take("IDS") {
+            ids_only = true;
+        } else if !(args.option("COUNT", &mut count, |args| args.count(MAX_PAGE))?
+            || args.option("BEFORE", &mut before, Args::id)?
+            || args.option("SINCE", &mut since, Args::id)?
+            || args.option("AFTER", &mut after, Args::id)?)
+        {
+            break;
+        }
+    }
+    if since.is_some() && after.is_some() {
+        return Err(args.misused("SINCE takes the newest and AFTER the oldest: give only one"));
+    }
+    let window =
+        Window { oldest: after.is_some(), ..Window::newest(count.unwrap_or(DEFAULT_PAGE)) };
+    let window = before.map_or(window, |id| window.below(id));
+    let window = since.or(after).map_or(window, |id| window.above(id));
+    Ok(PageOptions { window, ids_only })
+}
+
+pub fn page<'a>(stream: Stream<'a>, args: &mut Args<'a>) -> Parsed<'a> {
+    Ok(Command::Read(Read::Page(stream, page_options(args)?)))
+}
+
+pub fn roll<'a>(side: Side, args: &mut Args<'a>) -> Parsed<'a> {
+    let user = args.user()?;
+    let (mut cursor, mut count) = (None, None);
+    while args.option("CURSOR", &mut cursor, |args| args.number("CURSOR", 0, u64::MAX))?
+        || args.option("COUNT", &mut count, |args| args.count(MAX_PAGE))?
+    {}
+    let (cursor, count) = (cursor.unwrap_or(0), count.unwrap_or(DEFAULT_PAGE));
+    Ok(Command::Read(Read::Roll { user, side, cursor, count }))
+}
+
+pub fn list_add<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let (key, mut cap) = (args.key()?, None);
+    args.option("CAP", &mut cap, |args| Ok(args.number("CAP", 1, MAX_LIST_CAP.into())? as u32))?;
+    Ok(Command::Write(Write::ListAdd { key, cap, ids: args.many(Args::id)? }))
+}
+
+pub fn set<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let (key, value) = (args.key()?, args.bytes("the value", MAX_VALUE_BYTES)?);
+    let only_if_exists =
+        if args.take("NX") { Some(false) } else { args.take("XX").then_some(true) };
+    if ["EX", "PX", "EXAT", "PXAT", "KEEPTTL"].iter().any(|expiry| args.take(expiry)) {
+        return Err(args.misused("keys do not expire: remove one with DEL"));
+    }
+    Ok(Command::Write(Write::Set { key, value, only_if_exists }))
+}
+
+pub fn increment_by<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let (key, amount) = (args.key()?, args.word("the amount")?);
+    let by = super::integer(amount).ok_or_else(|| {
+        args.misused(format!("the amount {} is not an integer or out of range", Shown(amount)))
+    })?;
+    Ok(Command::Write(Write::Increment { key, by }))
+}
+
+pub fn next_ids<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let (mut kind, mut count) = (None, None);
+    while let Some(word) = args.peek() {
+        if !args.option("COUNT", &mut count, |args| args.count(MAX_ID_BATCH))? {
+            if kind.is_some() {
+                break;
+            }
+            kind = Some(IdKind::parse(word)?);
+            args.optional();
+        }
+    }
+    Ok(Command::Ids(Ids::Next { kind: kind.unwrap_or_default(), count }))
+}
+
+pub fn decode_id<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let id = args.word("the ID")?;
+    Ok(Command::Ids(Ids::Decode { id, kind: args.optional().map(IdKind::parse).transpose()? }))
+}
+
+pub fn hello<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let dialect = match args.optional() {
+        None => None,
+        Some(b"2") => Some(Dialect::Resp2),
+        Some(b"3") => Some(Dialect::Resp3),
+        Some(word) if word.eq_ignore_ascii_case(b"TEXT") => Some(Dialect::Text),
+        Some(word) => {
+            let word = Shown(word);
+            return Err(Code::NoProto.because(format!("{word} is no protocol: use 2, 3 or TEXT")));
+        }
+    };
+    let (mut password, mut name) = (None, None);
+    let login = |args: &mut Args<'a>| args.word("the user").and(args.word("the password"));
+    while args.option("AUTH", &mut password, login)?
+        || args.option("SETNAME", &mut name, Args::key)?
+    {}
+    Ok(Command::Session(Session::Hello { dialect, password, name }))
+}
+
+/// The error never shows a word, since any of them may be part of a password.
+pub fn auth<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    match args.rest()[..] {
+        [password] | [_, password] => Ok(Command::Session(Session::Auth(password))),
+        _ => Err(args.misused("wrong number of arguments: quote a password that has spaces")),
+    }
+}
+
+pub fn commands<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let listing = if args.is_empty() || args.take("INFO") {
+        Listing::Info(args.rest())
+    } else if args.take("DOCS") {
+        Listing::Docs(args.rest())
+    } else if args.take("COUNT") {
+        Listing::Count
+    } else {
+        return Err(args.no_such_choice());
+    };
+    Ok(Command::Session(Session::Commands(listing)))
+}
+
+pub fn client<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    Ok(Command::Session(if args.take("ID") {
+        Session::ClientId
+    } else if args.take("GETNAME") {
+        Session::ClientName
+    } else if args.take("SETNAME") {
+        Session::SetClientName(args.key()?)
+    } else if args.take("SETINFO") {
+        args.word("the field").and(args.word("the setting"))?;
+        Session::Accepted
+    } else {
+        return Err(args.no_such_choice());
+    }))
+}
+
+pub fn select<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    match decimal(args.word("the database")?) {
+        Some(0) => Ok(Command::Session(Session::Accepted)),
+        _ => Err(args.misused("there is only database 0")),
+    }
+}
+
+pub fn consistency<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let level = if args.take("STRONG") {
+        Some(Consistency::Strong)
+    } else {
+        args.take("STALE").then_some(Consistency::Stale)
+    };
+    Ok(Command::Session(Session::Consistency(level)))
+}
+
+pub fn cluster<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let plain = [
+        ("SLOTS", Cluster::Slots),
+        ("INFO", Cluster::Info),
+        ("MAP", Cluster::Map),
+        ("STATUS", Cluster::Status),
+        ("VERIFY", Cluster::Verify),
+    ];
+    let asked = match plain.into_iter().find(|(name, _)| args.take(name)) {
+        Some((_, asked)) => asked,
+        None if args.take("KEYSLOT") => Cluster::KeySlot(args.key()?),
+        None => return Err(args.no_such_choice()),
+    };
+    Ok(Command::Session(Session::Cluster(asked)))
+}

@@ -1,0 +1,9 @@
+//! RESP2, RESP3 and inline lines.
+
+mod inline;
+mod reply;
+mod request;
+
+pub use inline::split_line;
+pub use reply::{Replies, TweetRef, Version};
+pub use request::{Arguments, Requests};
