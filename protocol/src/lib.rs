@@ -10,6 +10,7 @@ pub mod limits;
 mod page;
 pub mod resp;
 pub mod slot;
+pub mod text;
 
 pub use error::{Code, Error, Shown};
 pub use id::{Id, IdKind};

@@ -3,7 +3,9 @@
 mod inline;
 mod reply;
 mod request;
+mod value;
 
 pub use inline::split_line;
 pub use reply::{Replies, TweetRef, Version};
 pub use request::{Arguments, Requests};
+pub use value::{Framer, Malformed, Request, Token, Tokens, Value};
