@@ -1,0 +1,233 @@
+//! The latest tweets' postings, in order of arrival and searchable at once.
+//!
+//! Postings whose keys share a slot are chained, latest first, so adding one is two writes and no
+//! choice of keys can slow it. Sealing sorts them into a run.
+
+use std::ops::Range;
+
+use super::candidates::{List, Source};
+use super::ids::IdsWriter;
+use super::keys::{FOLLOWER_MASK, Key, Probe};
+use super::postings::{Doc, Posting, doc_of, is_followed_by, posting};
+use super::run::{Run, RunWriter};
+
+const SLOTS: usize = 1 << 14;
+const END_OF_CHAIN: u32 = u32::MAX;
+
+#[derive(Clone)]
+pub struct Buffer {
+    tweets: Vec<Arrival>,
+    links: Vec<Link>,
+    slots: Box<[Slot; SLOTS]>,
+    lowest: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Arrival {
+    id: u64,
+    /// The highest ID of this tweet and those that came before it.
+    ceiling: u64,
+    first_link: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Link {
+    key: Key,
+    /// Numbers its tweet by arrival, since docs count from the latest and so keep changing.
+    posting: Posting,
+    earlier: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    latest: u32,
+    len: u32,
+}
+
+const EMPTY_SLOT: Slot = Slot { latest: END_OF_CHAIN, len: 0 };
+
+impl Default for Buffer {
+    fn default() -> Buffer {
+        Buffer {
+            tweets: Vec::new(),
+            links: Vec::new(),
+            slots: Box::new([EMPTY_SLOT; SLOTS]),
+            lowest: u64::MAX,
+        }
+    }
+}
+
+impl Buffer {
+    /// Starts a tweet, to which the following postings belong.
+    pub fn open(&mut self, id: u64) {
+        let ceiling = self.tweets.last().map_or(id, |last| last.ceiling.max(id));
+        self.tweets.push(Arrival { id, ceiling, first_link: self.links.len() as u32 });
+        self.lowest = self.lowest.min(id);
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, Probe { key, follower }: Probe) {
+        let slot = &mut self.slots[key as usize % SLOTS];
+        let link = Link {
+            key,
+            posting: posting(self.tweets.len() as Doc - 1, follower.unwrap_or(0)),
+            earlier: slot.latest,
+        };
+        *slot = Slot { latest: self.links.len() as u32, len: slot.len + 1 };
+        self.links.push(link);
+    }
+
+    pub fn postings(&self) -> usize {
+        self.links.len()
+    }
+
+    pub fn lowest(&self) -> u64 {
+        self.lowest
+    }
+
+    /// The highest ID of `doc` and the docs after it, if there are any.
+    pub fn ceiling(&self, doc: Doc) -> Option<u64> {
+        self.tweets.iter().nth_back(doc as usize).map(|tweet| tweet.ceiling)
+    }
+
+    pub fn memory(&self) -> usize {
+        self.tweets.capacity() * size_of::<Arrival>()
+            + self.links.capacity() * size_of::<Link>()
+            + size_of_val(&*self.slots)
+    }
+
+    pub fn clear(&mut self) {
+        self.tweets.clear();
+        self.links.clear();
+        self.slots.fill(EMPTY_SLOT);
+        self.lowest = u64::MAX;
+    }
+
+    /// The same tweets as a run, unless there are none.
+    pub fn seal(&self) -> Option<Run> {
+        let docs = self.tweets.len();
+        let mut order: Vec<usize> = (0..docs.checked_sub(1)? + 1).collect();
+        order.sort_by_key(|&arrival| self.tweets[arrival].id);
+        let mut ids = IdsWriter::new(docs, 8 * docs);
+        let mut pairs = Vec::with_capacity(self.links.len());
+        for (doc, &arrival) in (0..).zip(order.iter().rev()) {
+            let tweet = self.tweets[arrival];
+            let end = self
+                .tweets
+                .get(arrival + 1)
+                .map_or(self.links.len(), |next| next.first_link as usize);
+            ids.push(tweet.id);
+            pairs.extend(
+                self.links[tweet.first_link as usize..end]
+                    .iter()
+                    .map(|link| (link.key, posting(doc, link.posting))),
+            );
+        }
+        let pairs = sort_by_key(pairs);
+        let keys = 1 + pairs.windows(2).filter(|pair| pair[0].0 != pair[1].0).count();
+        let mut run = RunWriter::new(docs, keys, 4 * pairs.len());
+        let mut list = vec![0; pairs.len()];
+        for same_key in pairs.chunk_by(|a, b| a.0 == b.0) {
+            let len = drop_repeats(same_key, &mut list);
+            run.open(same_key[0].0, len);
+            run.extend(&list[..len]);
+        }
+        Some(run.finish(0, ids.finish()))
+    }
+}
+
+/// A stable radix sort, three times as fast here as the standard library's sorts.
+fn sort_by_key(mut pairs: Vec<(Key, Posting)>) -> Vec<(Key, Posting)> {
+    const DIGIT_BITS: usize = 11;
+    const DIGITS: usize = 3;
+    let digit =
+        |key: Key, place: usize| key as usize >> (place * DIGIT_BITS) & ((1 << DIGIT_BITS) - 1);
+    let mut counts = [[0u32; 1 << DIGIT_BITS]; DIGITS];
+    for &(key, _) in &pairs {
+        (0..DIGITS).for_each(|place| counts[place][digit(key, place)] += 1);
+    }
+    let mut sorted = pairs.clone();
+    for (place, starts) in counts.iter_mut().enumerate() {
+        starts.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total));
+        for &pair in &pairs {
+            let start = &mut starts[digit(pair.0, place)];
+            sorted[*start as usize] = pair;
+            *start += 1;
+        }
+        std::mem::swap(&mut pairs, &mut sorted);
+    }
+    pairs
+}
+
+/// Copies the distinct postings to the front of `list`, and counts them.
+#[inline(always)]
+fn drop_repeats(same_key: &[(Key, Posting)], list: &mut [Posting]) -> usize {
+    let (mut len, mut doc, mut seen) = (0, Doc::MAX, 0u32);
+    for &(_, posting) in same_key {
+        let follower = 1 << (posting & FOLLOWER_MASK);
+        seen = if doc_of(posting) == doc { seen } else { 0 };
+        list[len] = posting;
+        len += usize::from(seen & follower == 0);
+        seen |= follower;
+        doc = doc_of(posting);
+    }
+    len
+}
+
+impl Source for Buffer {
+    type List<'a> = Chain<'a>;
+
+    fn docs(&self) -> usize {
+        self.tweets.len()
+    }
+
+    fn id(&self, doc: Doc) -> u64 {
+        self.tweets[self.tweets.len() - 1 - doc as usize].id
+    }
+
+    fn find(&self, key: Key) -> Option<Chain<'_>> {
+        let slot = self.slots[key as usize % SLOTS];
+        (slot.len > 0).then_some(Chain { buffer: self, key, slot })
+    }
+}
+
+/// The postings of one key in the buffer.
+#[derive(Clone, Copy)]
+pub struct Chain<'a> {
+    buffer: &'a Buffer,
+    key: Key,
+    slot: Slot,
+}
+
+impl Chain<'_> {
+    /// The docs before `end` that have the key, in order.
+    fn docs(&self, end: Doc, follower: Option<u32>) -> impl Iterator<Item = Doc> {
+        let links = &self.buffer.links;
+        let last = self.buffer.tweets.len() as Doc - 1;
+        std::iter::successors(links.get(self.slot.latest as usize), |link| {
+            links.get(link.earlier as usize)
+        })
+        .map(move |link| (link, last - doc_of(link.posting)))
+        .take_while(move |&(_, doc)| doc < end)
+        .filter(move |(link, _)| link.key == self.key && is_followed_by(link.posting, follower))
+        .map(|(_, doc)| doc)
+    }
+}
+
+impl List for Chain<'_> {
+    fn len(&self) -> usize {
+        self.slot.len as usize
+    }
+
+    fn collect(&self, docs: Range<Doc>, follower: Option<u32>, out: &mut Vec<Doc>) {
+        out.extend(self.docs(docs.end, follower).filter(|&doc| doc >= docs.start));
+    }
+
+    fn retain(&self, follower: Option<u32>, docs: &mut Vec<Doc>) {
+        let mut own = self.docs(docs.last().map_or(0, |last| last + 1), follower).peekable();
+        docs.retain(|doc| {
+            while own.next_if(|own| own < doc).is_some() {}
+            own.peek() == Some(doc)
+        });
+    }
+}

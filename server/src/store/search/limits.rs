@@ -1,0 +1,51 @@
+//! The bounds on a query, on a search and on the pauses that indexing may cause.
+
+/// The longest query, in bytes: over 300 characters in any script.
+pub const MAX_QUERY_BYTES: usize = 1024;
+/// The most words, phrases, tags, mentions and authors in a query.
+pub const MAX_QUERY_TERMS: usize = 32;
+/// The most words in a query, phrases included; a character of a script without spaces counts as
+/// a word. The matcher has one bit for each.
+pub const MAX_QUERY_WORDS: usize = u128::BITS as usize;
+/// More lists than this narrow a long phrase by less than it costs to find them.
+pub const MAX_PROBES_PER_TERM: usize = 8;
+
+/// Search work is counted, not timed, in units of roughly a nanosecond. This much makes a step.
+pub const STEP_WORK: u64 = 150_000;
+/// The work of a whole search: enough to intersect the commonest words of ten million tweets
+/// several times over, or to read and reject about a million tweets.
+pub const SEARCH_WORK: u64 = 400_000_000;
+
+/// When the index seals and merges. Tests shrink it.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// The buffer is sealed in one go at this many postings, which must take under a millisecond.
+    pub buffer_postings: usize,
+    /// Or at this many tweets: a search may have to go through all of them without a pause.
+    pub buffer_tweets: usize,
+    /// How many runs of one level merge into a run of the next.
+    pub fan_in: usize,
+    /// Merging waits until it is owed this many postings, so that it runs with a warm cache.
+    pub merge_slice: usize,
+}
+
+impl Default for Shape {
+    fn default() -> Shape {
+        Shape {
+            buffer_postings: 48 << 10,
+            buffer_tweets: 4096,
+            fan_in: MAX_FAN_IN,
+            merge_slice: 16 << 10,
+        }
+    }
+}
+
+pub const MAX_FAN_IN: usize = 8;
+/// Runs of this level, some 50 MB, merge no further: that bounds the memory a merge doubles.
+pub const TOP_LEVEL: u8 = 3;
+/// Merge work owed for each posting added: above the worst case, a new key at every level.
+pub const MERGE_PACE: usize = 16;
+/// The most merge work in one `add`, in slices.
+pub const MAX_SLICES_PER_ADD: usize = 8;
+/// No part of a run comes near this size, even if every tweet is of the largest size.
+pub const MAX_PART_BYTES: usize = 1 << 30;

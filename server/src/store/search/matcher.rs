@@ -1,0 +1,203 @@
+//! Decides whether one tweet matches a query.
+//!
+//! Most candidates have a phrase just as it was typed, and a substring search says so. For the
+//! rest, one pass over the tweet's words runs all the phrases at once as a shift-and automaton,
+//! with a bit for each word of the query, so no text makes it go back.
+
+use memchr::memmem::Finder;
+
+use super::keys::{Field, bare_word};
+use super::text::{KEYCAP, Word, WordKind, fold, hashtags, is_word_char, mentions, words};
+
+/// Past this many sightings inside other words, reading the words is the cheaper way.
+const MAX_SIGHTINGS: usize = 16;
+/// The work for each byte that is cut into words, or is folded outside ASCII.
+const SLOW_BYTE_WORK: u64 = 4;
+
+#[derive(Clone, Debug)]
+pub struct Matcher {
+    clauses: Vec<Vec<Term>>,
+    /// The distinct words of the phrases.
+    vocabulary: Vec<Known>,
+    /// The bits of words that open a phrase.
+    openers: u128,
+    /// The bits of words that must touch the word before.
+    touching: u128,
+}
+
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub negated: bool,
+    pub test: Test,
+}
+
+#[derive(Clone, Debug)]
+pub enum Test {
+    /// The value is folded, unless it is an author.
+    Field(Field, String),
+    Phrase(Box<Phrase>),
+}
+
+/// One or more words in a row.
+#[derive(Clone, Debug)]
+pub struct Phrase {
+    /// The folded text, from its first word to its last.
+    text: String,
+    /// Absent for emoji, which may be part of a longer emoji.
+    finder: Option<Finder<'static>>,
+    first_bit: usize,
+    len: usize,
+    /// Whether the text's first and last characters could be the middle of a longer word.
+    open_ends: [bool; 2],
+}
+
+#[derive(Clone, Debug)]
+struct Known {
+    head: u64,
+    text: String,
+    bits: u128,
+}
+
+/// Reusable space for matching, and the work done in it.
+#[derive(Default)]
+pub struct Scratch {
+    folded: String,
+    word: String,
+    pub work: u64,
+}
+
+impl Phrase {
+    pub fn new(folded: &str, first_bit: usize) -> Phrase {
+        let span = |word: Word| {
+            let start = word.text.as_ptr().addr() - folded.as_ptr().addr();
+            (start, start + word.text.len())
+        };
+        let (start, end) =
+            words(folded).map(span).reduce(|first, last| (first.0, last.1)).unwrap_or_default();
+        let text = &folded[start..end];
+        let has_emoji = words(text).any(|word| word.kind == WordKind::Emoji);
+        Phrase {
+            text: text.to_owned(),
+            finder: (!has_emoji).then(|| Finder::new(text).into_owned()),
+            first_bit,
+            len: words(text).count(),
+            open_ends: [text.starts_with(is_word_char), text.ends_with(is_word_char)],
+        }
+    }
+
+    /// Whether `folded` has the phrase, if a substring search can tell.
+    #[inline]
+    fn glance(&self, folded: &str) -> Option<bool> {
+        let finder = self.finder.as_ref()?;
+        let mut from = 0;
+        for _ in 0..MAX_SIGHTINGS {
+            let Some(at) = finder.find(&folded.as_bytes()[from..]) else {
+                return (self.len == 1 && folded.is_ascii()).then_some(false);
+            };
+            let before = &folded[..from + at];
+            from += at + self.text.len();
+            let starts_inside =
+                self.open_ends[0] && before.ends_with(|c| is_word_char(c) || c == KEYCAP);
+            let ends_inside = self.open_ends[1] && folded[from..].starts_with(is_word_char);
+            if !starts_inside && !ends_inside {
+                return Some(true);
+            }
+        }
+        None
+    }
+}
+
+impl Matcher {
+    pub fn new(clauses: Vec<Vec<Term>>) -> Matcher {
+        let mut matcher =
+            Matcher { clauses: Vec::new(), vocabulary: Vec::new(), openers: 0, touching: 0 };
+        for term in clauses.iter().flatten() {
+            if let Test::Phrase(phrase) = &term.test {
+                matcher.learn(phrase);
+            }
+        }
+        Matcher { clauses, ..matcher }
+    }
+
+    #[inline]
+    pub fn matches(&self, author: &str, text: &str, scratch: &mut Scratch) -> bool {
+        let mut is_folded = false;
+        let mut reached = None;
+        let mut holds = |test: &Test| {
+            scratch.work += text.len() as u64 / 8;
+            let mut is = |written: &str, wanted: &str| {
+                scratch.work += SLOW_BYTE_WORK * written.len() as u64;
+                if written.is_ascii() {
+                    return written.eq_ignore_ascii_case(wanted);
+                }
+                fold(written, &mut scratch.word);
+                scratch.word == wanted
+            };
+            match test {
+                Test::Field(Field::Author, user) => author == user,
+                Test::Field(Field::Tag, tag) => hashtags(text).any(|written| is(written, tag)),
+                Test::Field(Field::Mention, name) => {
+                    mentions(text).any(|written| is(written, name))
+                }
+                Test::Phrase(phrase) => {
+                    if !std::mem::replace(&mut is_folded, true) {
+                        fold(text, &mut scratch.folded);
+                        scratch.work += if text.is_ascii() {
+                            0
+                        } else {
+                            SLOW_BYTE_WORK * scratch.folded.len() as u64
+                        };
+                    }
+                    phrase.glance(&scratch.folded).unwrap_or_else(|| {
+                        let reached: u128 =
+                            *reached.get_or_insert_with(|| self.read_words(scratch));
+                        reached >> (phrase.first_bit + phrase.len - 1) & 1 == 1
+                    })
+                }
+            }
+        };
+        self.clauses
+            .iter()
+            .all(|clause| clause.iter().any(|term| holds(&term.test) != term.negated))
+    }
+
+    fn learn(&mut self, phrase: &Phrase) {
+        self.openers |= 1 << phrase.first_bit;
+        let mut after_unspaced = false;
+        for (bit, word) in (phrase.first_bit..).zip(words(&phrase.text)) {
+            let unspaced = word.kind == WordKind::Unspaced;
+            self.touching |= u128::from(after_unspaced && unspaced && word.touches) << bit;
+            after_unspaced = unspaced;
+            match self.vocabulary.iter_mut().find(|known| known.text == word.text) {
+                Some(known) => known.bits |= 1 << bit,
+                None => self.vocabulary.push(Known {
+                    head: word.head,
+                    text: word.text.to_owned(),
+                    bits: 1 << bit,
+                }),
+            }
+        }
+    }
+
+    /// The bits of the query's words that the text reaches, each after those before it in its phrase.
+    fn read_words(&self, scratch: &mut Scratch) -> u128 {
+        scratch.work +=
+            (SLOW_BYTE_WORK + self.vocabulary.len() as u64 / 8) * scratch.folded.len() as u64;
+        let bits_of = |word: &Word| {
+            let known = self
+                .vocabulary
+                .iter()
+                .find(|known| known.head == word.head && known.text == word.text);
+            known.map_or(0, |known| known.bits)
+        };
+        let (mut state, mut reached) = (0u128, 0);
+        for word in words(&scratch.folded) {
+            let fits = bits_of(&word)
+                | bare_word(&word, &mut scratch.word).map_or(0, |bare| bits_of(&bare));
+            let barred = if word.touches { 0 } else { self.touching };
+            state = (state << 1 | self.openers) & fits & !barred;
+            reached |= state;
+        }
+        reached
+    }
+}

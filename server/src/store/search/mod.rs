@@ -1,0 +1,45 @@
+//! Hashtag and text search over one shard's tweets.
+//!
+//! The index is a filter and the tweet is the truth. The index holds no words and no positions:
+//! it maps a 32-bit hash of each word to the tweets that have it, with four bits of the word that
+//! follows. That never misses a match and lets few others through. Every candidate is then read
+//! and checked against the query, which also settles phrases, negation and deletes.
+//!
+//! ```text
+//! add ─► text ─► keys ─► buffer ── seal ──► run ── merge, a slice at a time ──► larger run
+//!                           └──────────────────┴─► candidates ─► matcher ─► page
+//! ```
+//!
+//! A run is immutable and sorted by ID, so a search stops as soon as no run can better its page,
+//! and a paused search or a snapshot keeps its view by holding on to the runs.
+
+mod bits;
+mod buffer;
+mod candidates;
+mod ids;
+mod index;
+mod keys;
+mod limits;
+mod matcher;
+mod merge;
+mod page;
+mod postings;
+mod query;
+mod run;
+mod scan;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use index::Index;
+pub use limits::{MAX_QUERY_BYTES, MAX_QUERY_TERMS, MAX_QUERY_WORDS};
+pub use page::Window;
+pub use query::{Query, QueryError};
+pub use scan::{Budget, OverBudget, Search, Tweets};
+pub use snapshot::Frozen;
+pub use text::{hashtags, mentions};
+
+/// Rises whenever the same tweet would be indexed or saved differently. An index saved under
+/// another version must be rebuilt from the tweets.
+pub const ANALYSIS_VERSION: u32 = 1;

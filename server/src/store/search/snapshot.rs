@@ -1,0 +1,103 @@
+//! Saves an index as the bytes of its runs, and loads it without reading a tweet.
+//!
+//! ```text
+//! index   the number of runs, then each run
+//! run     level, tweets, keys, then four parts: ID headers, ID gaps, directory, entries
+//! part    its length, then its bytes
+//! ```
+//!
+//! Numbers are little-endian u64. Loading checks lengths and offsets, but leaves the postings to
+//! the checksum of the enclosing file. Two indexes of the same tweets may differ in their bytes.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use super::buffer::Buffer;
+use super::ids::Ids;
+use super::index::Index;
+use super::keys::FOLLOWER_BITS;
+use super::limits::{MAX_PART_BYTES, Shape, TOP_LEVEL};
+use super::postings::Doc;
+use super::run::Run;
+
+const MAX_RUN_TWEETS: usize = (Doc::MAX >> (FOLLOWER_BITS + 1)) as usize;
+
+/// An index as it was at one moment, to be written while the original moves on.
+pub struct Frozen {
+    runs: Arc<[Arc<Run>]>,
+    buffer: Buffer,
+}
+
+impl Frozen {
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let latest = self.buffer.seal();
+        write_number(out, self.runs.len() + usize::from(latest.is_some()))?;
+        for run in self.runs.iter().map(Arc::as_ref).chain(&latest) {
+            for number in [run.level.into(), run.ids.len, run.keys] {
+                write_number(out, number)?;
+            }
+            for part in run.parts() {
+                write_number(out, part.len())?;
+                out.write_all(part)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Index {
+    /// Shares the runs and copies the buffer, which is under a megabyte as a rule.
+    pub fn freeze(&self) -> Frozen {
+        Frozen { runs: Arc::clone(&self.runs), buffer: self.buffer.clone() }
+    }
+
+    /// Reads exactly what [`Frozen::write`] wrote.
+    pub fn read(input: &mut impl Read) -> io::Result<Index> {
+        let count = read_number(input, usize::MAX)?;
+        let runs = (0..count).map(|_| read_run(input).map(Arc::new)).collect::<io::Result<_>>()?;
+        Ok(Index::with_runs(Shape::default(), runs))
+    }
+}
+
+fn write_number(out: &mut impl Write, number: usize) -> io::Result<()> {
+    out.write_all(&(number as u64).to_le_bytes())
+}
+
+fn read_run(input: &mut impl Read) -> io::Result<Run> {
+    let level = read_number(input, TOP_LEVEL.into())? as u8;
+    let len = read_number(input, MAX_RUN_TWEETS)?;
+    let keys = read_number(input, MAX_PART_BYTES)?;
+    let ids = Ids { len, headers: read_part(input)?, gaps: read_part(input)? };
+    if !ids.is_sound() {
+        return Err(damaged("a run's IDs do not fit their blocks"));
+    }
+    let run = Run::new(level, keys, ids, read_part(input)?, read_part(input)?);
+    if run.is_sound() {
+        Ok(run)
+    } else {
+        Err(damaged("a run's directory does not fit its entries"))
+    }
+}
+
+fn read_number(input: &mut impl Read, most: usize) -> io::Result<usize> {
+    let mut bytes = [0; 8];
+    input.read_exact(&mut bytes)?;
+    let number = usize::try_from(u64::from_le_bytes(bytes)).ok();
+    number.filter(|&number| number <= most).ok_or_else(|| damaged("a count is out of range"))
+}
+
+fn read_part(input: &mut impl Read) -> io::Result<Vec<u8>> {
+    /// Above the usual largest part. Past it, memory is taken only as bytes arrive.
+    const TRUSTED_BYTES: usize = 96 << 20;
+    let len = read_number(input, MAX_PART_BYTES)?;
+    let mut part = Vec::with_capacity(len.min(TRUSTED_BYTES));
+    if input.take(len as u64).read_to_end(&mut part)? < len {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    part.shrink_to_fit();
+    Ok(part)
+}
+
+fn damaged(cause: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("the search index is damaged: {cause}"))
+}

@@ -1,0 +1,55 @@
+mod cases;
+mod public_data;
+mod random;
+mod reference;
+
+use std::collections::BTreeMap;
+
+use super::limits::Shape;
+use super::{Budget, Index, Query, Tweets, Window};
+
+/// An index with its tweets.
+#[derive(Default)]
+struct Shard {
+    index: Index,
+    tweets: BTreeMap<u64, (String, String)>,
+}
+
+impl Tweets for Shard {
+    fn get(&self, id: u64) -> Option<(&str, &str)> {
+        self.tweets.get(&id).map(|(author, text)| (author.as_str(), text.as_str()))
+    }
+}
+
+impl Shard {
+    /// Seals after `buffer_tweets`, and leaves merges half done between adds.
+    fn tiny(buffer_tweets: usize, fan_in: usize) -> Shard {
+        let shape = Shape { buffer_tweets, fan_in, merge_slice: 32, ..Shape::default() };
+        Shard { index: Index::with_runs(shape, Vec::new()), ..Shard::default() }
+    }
+
+    fn add(&mut self, id: u64, author: &str, text: &str) {
+        self.index.add(id, author, text);
+        self.tweets.insert(id, (author.to_owned(), text.to_owned()));
+    }
+
+    fn search(&self, query: &str, window: Window) -> Vec<u64> {
+        let parsed = Query::parse(query).unwrap_or_else(|error| panic!("{query}: {error}"));
+        self.index.search(&parsed, window, self, &mut Budget::default()).unwrap()
+    }
+
+    fn saved(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.index.freeze().write(&mut bytes).unwrap();
+        bytes
+    }
+
+    fn restart(&mut self) {
+        let shape = self.index.shape;
+        let saved = self.saved();
+        let mut unread = saved.as_slice();
+        self.index = Index::read(&mut unread).unwrap();
+        self.index.shape = shape;
+        assert!(unread.is_empty());
+    }
+}
