@@ -1,0 +1,10 @@
+//! The typed commands, one file for each group of the command table. Each takes its name, its
+//! access and its placement from its row there.
+
+pub mod ids;
+mod lists;
+mod session;
+pub mod streams;
+mod strings;
+pub mod tweets;
+pub mod users;

@@ -1,0 +1,131 @@
+//! Posting, storing, reading and deleting tweets.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use bytestring::ByteString;
+use rand::Rng;
+use roostdb_protocol::{Id, command::table};
+
+use crate::{
+    Client, Decoder, Error, FromReply, Result,
+    call::{Call, Name},
+};
+
+/// A tweet. Its strings share the buffer that its page was read into and keep it alive, so copy
+/// out what you keep for long.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tweet {
+    pub id: Id,
+    pub author: ByteString,
+    /// Unix milliseconds.
+    pub time_ms: u64,
+    pub text: ByteString,
+    /// Empty if it has none.
+    pub meta: Bytes,
+}
+
+impl Tweet {
+    pub fn time(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_millis(self.time_ms)
+    }
+}
+
+impl FromReply for Tweet {
+    #[inline]
+    fn read(decoder: &mut Decoder<'_>) -> Result<Self> {
+        decoder.tuple(5)?;
+        let mut tweet = Self {
+            id: decoder.read()?,
+            author: decoder.read()?,
+            time_ms: decoder.read()?,
+            text: decoder.read()?,
+            meta: Bytes::new(),
+        };
+        decoder.fields(|extra, decoder| {
+            match extra {
+                b"meta" => tweet.meta = decoder.read()?,
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
+        Ok(tweet)
+    }
+}
+
+/// What an author gives of a tweet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub struct Draft<'a> {
+    author: &'a str,
+    text: &'a str,
+    meta: &'a [u8],
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(author: &'a str, text: &'a str) -> Self {
+        Self { author, text, meta: b"" }
+    }
+
+    /// Bytes of the app's own, such as a location or media, that come back with the tweet.
+    pub fn meta(self, meta: &'a [u8]) -> Self {
+        Self { meta, ..self }
+    }
+
+    /// Adds what follows the author.
+    fn content(self, call: Call) -> Call {
+        call.words([self.text]).bytes("META", self.meta)
+    }
+}
+
+/// How a draft is posted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct PostOptions<'a> {
+    /// The same author and key within 24 hours gives the first ID and no second tweet. Without
+    /// one, the client draws a key that covers its own retries.
+    pub key: Option<&'a str>,
+    /// Answer once the post is safe, just before it can be read.
+    pub queued: bool,
+}
+
+impl Client {
+    /// Posts a tweet, once, and gives its ID.
+    pub async fn post(&self, author: &str, text: &str) -> Result<Id> {
+        self.post_with(Draft::new(author, text), PostOptions::default()).await
+    }
+
+    /// [`Self::post`], with everything that a post can have.
+    pub async fn post_with(&self, draft: Draft<'_>, options: PostOptions<'_>) -> Result<Id> {
+        let draw = || format!("{:032x}", self.shared.random.lock().random::<u128>());
+        let key = options.key.map_or_else(draw, str::to_owned);
+        let call = draft.content(Call::new(&table::TWEET_POST, &Name(draft.author)));
+        match self.run(call.retry_key(&key).flag("ASYNC", options.queued)).await {
+            Err(Error::Unknown { cause, .. }) => {
+                Err(Error::Unknown { cause, retry_key: Some(key) })
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Stores a tweet under the caller's ID, dated `time_ms` or now. Gives `false` if the same
+    /// content is there or the ID was deleted.
+    pub async fn put(&self, id: Id, draft: Draft<'_>, time_ms: Option<u64>) -> Result<bool> {
+        let call = Call::new(&table::TWEET_PUT, &id).words([draft.author]);
+        self.run(draft.content(call).number("TIME", time_ms)).await
+    }
+
+    pub async fn tweet(&self, id: Id) -> Result<Option<Tweet>> {
+        self.run(Call::new(&table::TWEET_GET, &id)).await
+    }
+
+    /// A tweet or none for each ID, asking every shard at once.
+    pub async fn tweets(&self, ids: &[Id]) -> Result<Vec<Option<Tweet>>> {
+        self.gather(&table::TWEET_MGET, ids).await
+    }
+
+    /// Gives `false` if there was no such tweet. Either way, the ID cannot be used again.
+    pub async fn delete_tweet(&self, id: Id) -> Result<bool> {
+        self.run(Call::new(&table::TWEET_DEL, &id)).await
+    }
+}

@@ -1,0 +1,97 @@
+//! One node, and the few connections to it.
+//!
+//! A node runs a connection's requests in order, so a read behind a write would wait for a disk
+//! sync, and each switch between the two would cost another. Each kind of work has its own lane.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use roostdb_protocol::{
+    command::{Consistency, table},
+    resp::Request,
+};
+use tokio::time;
+
+use crate::{
+    Options, Reply, Result, ShardInfo,
+    connection::{Connection, Endpoint},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lane {
+    Writes,
+    StrongReads,
+    StaleReads,
+    /// Asks for the map, which must not wait behind a shard that has no leader.
+    Probes,
+}
+
+pub struct Node {
+    endpoint: Arc<Endpoint>,
+    lanes: [Mutex<Option<Arc<Connection>>>; 4],
+}
+
+impl Node {
+    pub fn new(addr: &str, options: &Arc<Options>) -> Arc<Self> {
+        let (addr, options) = (addr.to_owned(), Arc::clone(options));
+        let endpoint = Arc::new(Endpoint { addr, options, down: false.into() });
+        Arc::new(Self { endpoint, lanes: Default::default() })
+    }
+
+    pub fn addr(&self) -> &str {
+        &self.endpoint.addr
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.endpoint.down.load(Ordering::Relaxed)
+    }
+
+    /// Whether it has owed a reply on some lane for so long.
+    pub fn is_quiet(&self, limit: Duration) -> bool {
+        let quiet = |connection: &Arc<Connection>| connection.quiet_for() >= limit;
+        self.lanes.iter().any(|lane| lane.lock().as_ref().is_some_and(quiet))
+    }
+
+    pub fn connection(&self, lane: Lane) -> Arc<Connection> {
+        let mut current = self.lanes[lane as usize].lock();
+        current.take_if(|connection| connection.is_closed());
+        Arc::clone(current.get_or_insert_with(|| {
+            let stale = lane == Lane::StaleReads;
+            let consistency = if stale { Consistency::Stale } else { Consistency::Strong };
+            Connection::open(Arc::clone(&self.endpoint), consistency)
+        }))
+    }
+
+    /// Asks for the node's map, which also tells whether it is alive.
+    pub async fn probe(&self) -> Result<Vec<ShardInfo>> {
+        let connection = self.connection(Lane::Probes);
+        let pending = connection.send(&Request::new([table::CLUSTER.name, "MAP"])).await?;
+        let limit = self.endpoint.options.connect_timeout;
+        let answer = time::timeout(limit, pending.reply()).await;
+        self.endpoint.down.store(!matches!(answer, Ok(Ok(_))), Ordering::Relaxed);
+        let Ok(answer) = answer else {
+            let error = self.endpoint.unreachable(format!("no map within {limit:?}"));
+            connection.close(error.clone());
+            return Err(error);
+        };
+        Reply::new(answer.map_err(|lost| lost.error)?)?.decode()
+    }
+
+    /// Gives up on the calls that wait in these lanes, so that they can go elsewhere.
+    pub fn abandon(&self, lanes: &[Lane]) {
+        for &lane in lanes {
+            if let Some(connection) = self.lanes[lane as usize].lock().take() {
+                connection.close(self.endpoint.unreachable("it has stopped answering"));
+            }
+        }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.abandon(&[Lane::Writes, Lane::StrongReads, Lane::StaleReads, Lane::Probes]);
+    }
+}
