@@ -1,0 +1,79 @@
+//! `roostdb import`: bulk loads from the files that users have.
+//!
+//! One thread turns the input into rows ([`table`] or [`json`]) and the rows into batches
+//! ([`follows`] or [`tweets`]), a few batches ahead of the calls that send them. Every write is
+//! idempotent, so a lost one is sent again and an interrupted import is simply run again. What a
+//! file leaves open is an error that names the line and the flag that settles it.
+
+mod cells;
+mod columns;
+mod follows;
+mod input;
+mod json;
+mod numbers;
+mod send;
+mod sort;
+mod table;
+mod time;
+mod tweets;
+
+use std::time::Instant;
+
+use indicatif::HumanCount;
+
+use self::input::{Input, Source};
+use super::target::Target;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    what: What,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// Load who follows whom from an edge list, CSV, TSV or JSON Lines
+    Follows {
+        #[command(flatten)]
+        source: Source,
+        /// Keep the order of each user's followers too, however large the file. It costs a round
+        /// trip for each follower of the most followed
+        #[arg(long)]
+        exact_order: bool,
+    },
+    /// Load tweets from CSV, TSV, JSON Lines, Twitter's API or a Twitter archive's tweets.js
+    Tweets {
+        #[command(flatten)]
+        source: Source,
+        /// The author of rows that name none, as in a Twitter archive
+        #[arg(long, value_name = "USER")]
+        author: Option<String>,
+    },
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let started = Instant::now();
+    let client = args.target.connect().await?.with_deadline(send::DEADLINE);
+    let summary = match args.what {
+        What::Follows { source, exact_order } => {
+            follows::import(&client, Input::new(source), exact_order).await?
+        }
+        What::Tweets { source, author } => {
+            tweets::import(&client, Input::new(source), author).await?
+        }
+    };
+    println!("{summary}");
+    eprintln!("Took {:.1} s.", started.elapsed().as_secs_f64());
+    Ok(())
+}
+
+/// `Imported 3 follows; 1 of oneself left out.`
+fn summary(added: u64, noun: &str, others: &[(u64, &str)]) -> String {
+    let plural = if added == 1 { "" } else { "s" };
+    let mut parts = vec![format!("Imported {} {noun}{plural}", HumanCount(added))];
+    let others = others.iter().filter(|(count, _)| *count > 0);
+    parts.extend(others.map(|(count, what)| format!("{} {what}", HumanCount(*count))));
+    parts.join("; ") + "."
+}
