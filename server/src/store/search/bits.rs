@@ -32,24 +32,40 @@ pub fn width_of(value: u64) -> u32 {
     u64::BITS - value.leading_zeros()
 }
 
-/// The position of the set bit that has `rank` set bits below it, or else how many are set.
-#[inline(always)]
-pub fn select(word: u64, rank: usize) -> Result<usize, usize> {
-    const EACH: u64 = u64::MAX / 0xFF;
-    let pairs = word - (word >> 1 & (EACH * 0x55));
-    let nibbles = (pairs & (EACH * 0x33)) + (pairs >> 2 & (EACH * 0x33));
-    let totals = ((nibbles + (nibbles >> 4)) & (EACH * 0x0F)).wrapping_mul(EACH);
-    let set = (totals >> 56) as usize;
-    if rank >= set {
-        return Err(set);
+const EACH_BYTE: u64 = u64::MAX / 0xFF;
+
+/// A word with its set bits counted, for processors that have no instruction to do it.
+#[derive(Clone, Copy)]
+pub struct Counted {
+    word: u64,
+    /// Each byte counts the set bits in it and below it.
+    totals: u64,
+}
+
+impl Counted {
+    #[inline(always)]
+    pub fn new(word: u64) -> Counted {
+        let pairs = word - (word >> 1 & (EACH_BYTE * 0x55));
+        let nibbles = (pairs & (EACH_BYTE * 0x33)) + (pairs >> 2 & (EACH_BYTE * 0x33));
+        Counted {
+            word,
+            totals: ((nibbles + (nibbles >> 4)) & (EACH_BYTE * 0x0F)).wrapping_mul(EACH_BYTE),
+        }
     }
-    let beyond = (totals + EACH * (0x7F - rank as u64)) & (EACH * 0x80);
-    let shift = beyond.trailing_zeros() as usize - 7;
-    let below = (totals << 8 >> shift) as u8;
-    Ok(shift
-        + usize::from(
-            SELECT_IN_BYTE[usize::from((word >> shift) as u8)][(rank - usize::from(below)) % 8],
-        ))
+
+    #[inline(always)]
+    pub fn ones(self) -> usize {
+        (self.totals >> 56) as usize
+    }
+
+    /// The position of the set bit that has `rank` below it, which is less than `ones`.
+    #[inline(always)]
+    pub fn select(self, rank: usize) -> usize {
+        let beyond = (self.totals + EACH_BYTE * (0x7F - rank as u64)) & (EACH_BYTE * 0x80);
+        let shift = beyond.trailing_zeros() as usize - 7;
+        let (byte, below) = ((self.word >> shift) as u8, (self.totals << 8 >> shift) as u8);
+        shift + usize::from(SELECT_IN_BYTE[usize::from(byte)][(rank - usize::from(below)) % 8])
+    }
 }
 
 static SELECT_IN_BYTE: [[u8; 8]; 256] = {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::candidates::{List, Source};
 use super::ids::IdsWriter;
-use super::keys::{FOLLOWER_MASK, Key, Probe};
+use super::keys::{FOLLOWER_MASK, KEY_BITS, Key, Probe};
 use super::postings::{Doc, Posting, doc_of, is_followed_by, posting};
 use super::run::{Run, RunWriter};
 
@@ -106,21 +106,17 @@ impl Buffer {
     /// The same tweets as a run, unless there are none.
     pub fn seal(&self) -> Option<Run> {
         let docs = self.tweets.len();
-        let mut order: Vec<usize> = (0..docs.checked_sub(1)? + 1).collect();
+        if docs == 0 {
+            return None;
+        }
+        let mut order: Vec<usize> = (0..docs).collect();
         order.sort_by_key(|&arrival| self.tweets[arrival].id);
         let mut ids = IdsWriter::new(docs, 8 * docs);
         let mut pairs = Vec::with_capacity(self.links.len());
         for (doc, &arrival) in (0..).zip(order.iter().rev()) {
-            let tweet = self.tweets[arrival];
-            let end = self
-                .tweets
-                .get(arrival + 1)
-                .map_or(self.links.len(), |next| next.first_link as usize);
-            ids.push(tweet.id);
+            ids.push(self.tweets[arrival].id);
             pairs.extend(
-                self.links[tweet.first_link as usize..end]
-                    .iter()
-                    .map(|link| (link.key, posting(doc, link.posting))),
+                self.links_of(arrival).iter().map(|link| (link.key, posting(doc, link.posting))),
             );
         }
         let pairs = sort_by_key(pairs);
@@ -134,12 +130,23 @@ impl Buffer {
         }
         Some(run.finish(0, ids.finish()))
     }
+
+    /// Turns a doc into its number by arrival, and back.
+    fn reverse(&self, doc: Doc) -> usize {
+        self.tweets.len() - 1 - doc as usize
+    }
+
+    fn links_of(&self, arrival: usize) -> &[Link] {
+        let end =
+            self.tweets.get(arrival + 1).map_or(self.links.len(), |next| next.first_link as usize);
+        &self.links[self.tweets[arrival].first_link as usize..end]
+    }
 }
 
-/// A stable radix sort, three times as fast here as the standard library's sorts.
+/// A stable radix sort: three passes, and no comparison to mispredict.
 fn sort_by_key(mut pairs: Vec<(Key, Posting)>) -> Vec<(Key, Posting)> {
-    const DIGIT_BITS: usize = 11;
     const DIGITS: usize = 3;
+    const DIGIT_BITS: usize = (KEY_BITS as usize).div_ceil(DIGITS);
     let digit =
         |key: Key, place: usize| key as usize >> (place * DIGIT_BITS) & ((1 << DIGIT_BITS) - 1);
     let mut counts = [[0u32; 1 << DIGIT_BITS]; DIGITS];
@@ -182,7 +189,7 @@ impl Source for Buffer {
     }
 
     fn id(&self, doc: Doc) -> u64 {
-        self.tweets[self.tweets.len() - 1 - doc as usize].id
+        self.tweets[self.reverse(doc)].id
     }
 
     fn find(&self, key: Key) -> Option<Chain<'_>> {
@@ -199,35 +206,38 @@ pub struct Chain<'a> {
     slot: Slot,
 }
 
-impl Chain<'_> {
-    /// The docs before `end` that have the key, in order.
-    fn docs(&self, end: Doc, follower: Option<u32>) -> impl Iterator<Item = Doc> {
-        let links = &self.buffer.links;
-        let last = self.buffer.tweets.len() as Doc - 1;
-        std::iter::successors(links.get(self.slot.latest as usize), |link| {
-            links.get(link.earlier as usize)
-        })
-        .map(move |link| (link, last - doc_of(link.posting)))
-        .take_while(move |&(_, doc)| doc < end)
-        .filter(move |(link, _)| link.key == self.key && is_followed_by(link.posting, follower))
-        .map(|(_, doc)| doc)
-    }
-}
-
 impl List for Chain<'_> {
     fn len(&self) -> usize {
         self.slot.len as usize
     }
 
     fn collect(&self, docs: Range<Doc>, follower: Option<u32>, out: &mut Vec<Doc>) {
-        out.extend(self.docs(docs.end, follower).filter(|&doc| doc >= docs.start));
+        let mut next = self.slot.latest;
+        while let Some(link) = self.buffer.links.get(next as usize) {
+            let doc = self.buffer.reverse(doc_of(link.posting)) as Doc;
+            if doc >= docs.end {
+                return;
+            }
+            if doc >= docs.start && self.accepts(link, follower) {
+                out.push(doc);
+            }
+            next = link.earlier;
+        }
     }
 
+    /// A tweet's own links lie together, and are far fewer than those of a common word.
     fn retain(&self, follower: Option<u32>, docs: &mut Vec<Doc>) {
-        let mut own = self.docs(docs.last().map_or(0, |last| last + 1), follower).peekable();
-        docs.retain(|doc| {
-            while own.next_if(|own| own < doc).is_some() {}
-            own.peek() == Some(doc)
+        docs.retain(|&doc| {
+            self.buffer
+                .links_of(self.buffer.reverse(doc))
+                .iter()
+                .any(|link| self.accepts(link, follower))
         });
+    }
+}
+
+impl Chain<'_> {
+    fn accepts(&self, link: &Link, follower: Option<u32>) -> bool {
+        link.key == self.key && is_followed_by(link.posting, follower)
     }
 }

@@ -1,19 +1,19 @@
 //! Finds the docs of a run, or of the buffer, that have a query's keys.
 //!
-//! The clause with the fewest postings leads: its docs are decoded a stretch at a time, and the
+//! The cheapest clause leads: its docs are decoded a stretch at a time, and the
 //! other lists are asked only about those.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::keys::{Key, Probe};
+use super::keys::{FOLLOWER_BITS, Key, Probe};
 use super::postings::Doc;
 
 /// The work of finding a key, of decoding a posting, and of asking a list about a doc.
 const FIND_WORK: u64 = 150;
-const DECODE_WORK: u64 = 3;
-const ASK_WORK: u64 = 20;
+const DECODE_WORK: u64 = 2;
+const ASK_WORK: u64 = 16;
 
 /// A run or the buffer.
 pub trait Source {
@@ -44,13 +44,21 @@ struct Check<L> {
     list: L,
 }
 
+impl<L: List> Check<L> {
+    /// The work of leading with it. A follower leaves few docs to ask the other lists about.
+    fn lead_work(&self) -> u64 {
+        let asking = if self.follower.is_some() { ASK_WORK >> FOLLOWER_BITS } else { ASK_WORK };
+        self.list.len() as u64 * (DECODE_WORK + asking)
+    }
+}
+
 /// A query's lists in one source.
 pub struct Plan<L> {
-    /// By clause, then by term; within a term, the shortest list first.
+    /// By clause, then by term; within a term, the cheapest to lead with first.
     checks: SmallVec<[Check<L>; 4]>,
     /// The checks of the leading clause.
     leaders: Range<usize>,
-    /// The postings of the shortest list of each leading term.
+    /// The postings of the first list of each leading term.
     lead_len: usize,
     docs: usize,
 }
@@ -67,10 +75,11 @@ impl<L: List> Plan<L> {
         S: Source<List<'a> = L>,
     {
         self.checks.clear();
-        (self.lead_len, self.docs) = (usize::MAX, source.docs());
+        self.docs = source.docs();
+        let mut least_work = u64::MAX;
         for (clause, terms) in (0..).zip(filter) {
             let clause_start = self.checks.len();
-            let mut clause_len = 0;
+            let (mut clause_len, mut clause_work) = (0, 0);
             for (term, probes) in (0..).zip(terms) {
                 let start = self.checks.len();
                 *work += FIND_WORK * probes.len() as u64;
@@ -81,13 +90,17 @@ impl<L: List> Plan<L> {
                     };
                     self.checks.push(Check { clause, term, follower, list });
                 }
-                self.checks[start..].sort_unstable_by_key(|check| check.list.len());
-                clause_len += self.checks.get(start).map_or(0, |check| check.list.len());
+                self.checks[start..].sort_unstable_by_key(Check::lead_work);
+                if let Some(first) = self.checks.get(start) {
+                    clause_len += first.list.len();
+                    clause_work += first.lead_work();
+                }
             }
             if clause_len == 0 {
                 return false;
             }
-            if clause_len < self.lead_len {
+            if clause_work < least_work {
+                least_work = clause_work;
                 (self.leaders, self.lead_len) = (clause_start..self.checks.len(), clause_len);
             }
         }

@@ -9,6 +9,10 @@ use super::text::{Word, WordKind, fold, hashtags, mentions, strip_accents, words
 
 pub type Key = u32;
 
+/// Each bit more costs a bit for every distinct word of a run. With these, one word in some
+/// 300,000 shares its key with one of the thousand commonest, and is slower to find.
+pub const KEY_BITS: u32 = 28;
+
 /// A posting keeps this many bits of the next word's key, which spares a phrase search fifteen in
 /// sixteen of the tweets that have its words apart.
 pub const FOLLOWER_BITS: u32 = 4;
@@ -31,7 +35,7 @@ pub enum Field {
 
 impl Field {
     pub fn probe(self, value: &str) -> Probe {
-        Probe { key: xxh3_64_with_seed(value.as_bytes(), self as u64) as Key, follower: None }
+        Probe { key: key_of(xxh3_64_with_seed(value.as_bytes(), self as u64)), follower: None }
     }
 }
 
@@ -125,7 +129,7 @@ pub fn bare_word<'a>(word: &Word, scratch: &'a mut String) -> Option<Word<'a>> {
 
 #[inline]
 fn word_key(word: &Word) -> Key {
-    if word.text.len() <= 8 { mix(word.head) } else { xxh3_64(word.text.as_bytes()) as Key }
+    if word.text.len() <= 8 { mix(word.head) } else { key_of(xxh3_64(word.text.as_bytes())) }
 }
 
 /// Hashes eight bytes without the branches on length that a general hash would mispredict.
@@ -133,5 +137,9 @@ fn word_key(word: &Word) -> Key {
 fn mix(value: u64) -> Key {
     const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
     let product = u128::from(value) * u128::from(GOLDEN_RATIO);
-    ((product as u64 ^ (product >> 64) as u64).wrapping_mul(GOLDEN_RATIO) >> 32) as Key
+    key_of((product as u64 ^ (product >> 64) as u64).wrapping_mul(GOLDEN_RATIO))
+}
+
+fn key_of(hash: u64) -> Key {
+    (hash >> (u64::BITS - KEY_BITS)) as Key
 }

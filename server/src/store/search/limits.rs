@@ -11,7 +11,7 @@ pub const MAX_QUERY_WORDS: usize = u128::BITS as usize;
 pub const MAX_PROBES_PER_TERM: usize = 8;
 
 /// Search work is counted, not timed, in units of roughly a nanosecond. This much makes a step.
-pub const STEP_WORK: u64 = 150_000;
+pub const STEP_WORK: u64 = 100_000;
 /// The work of a whole search: enough to intersect the commonest words of ten million tweets
 /// several times over, or to read and reject about a million tweets.
 pub const SEARCH_WORK: u64 = 400_000_000;

@@ -7,7 +7,9 @@
 use memchr::memmem::Finder;
 
 use super::keys::{Field, bare_word};
-use super::text::{KEYCAP, Word, WordKind, fold, hashtags, is_word_char, mentions, words};
+use super::text::{
+    KEYCAP, Word, WordKind, fold, hashtags, is_name_char, is_word_char, mentions, words,
+};
 
 /// Past this many sightings inside other words, reading the words is the cheaper way.
 const MAX_SIGHTINGS: usize = 16;
@@ -85,21 +87,37 @@ impl Phrase {
         }
     }
 
+    /// Whether `text` has an ASCII phrase letter for letter between ASCII separators, which no folding
+    /// would change.
+    #[inline]
+    fn is_spelt_out_in(&self, text: &str) -> bool {
+        let joins = |c: char| !c.is_ascii() || is_name_char(c);
+        self.text.is_ascii()
+            && self
+                .sight(text, |before, after| !before.ends_with(joins) && !after.starts_with(joins))
+                == Some(true)
+    }
+
     /// Whether `folded` has the phrase, if a substring search can tell.
     #[inline]
     fn glance(&self, folded: &str) -> Option<bool> {
+        let is_found = self.sight(folded, |before, after| {
+            !(self.open_ends[0] && before.ends_with(|c| is_word_char(c) || c == KEYCAP)
+                || self.open_ends[1] && after.starts_with(is_word_char))
+        })?;
+        (is_found || self.len == 1 && folded.is_ascii()).then_some(is_found)
+    }
+
+    /// Whether the phrase's text occurs with surroundings that `stands_alone` accepts.
+    #[inline(always)]
+    fn sight(&self, text: &str, stands_alone: impl Fn(&str, &str) -> bool) -> Option<bool> {
         let finder = self.finder.as_ref()?;
         let mut from = 0;
         for _ in 0..MAX_SIGHTINGS {
-            let Some(at) = finder.find(&folded.as_bytes()[from..]) else {
-                return (self.len == 1 && folded.is_ascii()).then_some(false);
-            };
-            let before = &folded[..from + at];
+            let Some(at) = finder.find(&text.as_bytes()[from..]) else { return Some(false) };
+            let before = &text[..from + at];
             from += at + self.text.len();
-            let starts_inside =
-                self.open_ends[0] && before.ends_with(|c| is_word_char(c) || c == KEYCAP);
-            let ends_inside = self.open_ends[1] && folded[from..].starts_with(is_word_char);
-            if !starts_inside && !ends_inside {
+            if stands_alone(before, &text[from..]) {
                 return Some(true);
             }
         }
@@ -139,6 +157,7 @@ impl Matcher {
                 Test::Field(Field::Mention, name) => {
                     mentions(text).any(|written| is(written, name))
                 }
+                Test::Phrase(phrase) if !is_folded && phrase.is_spelt_out_in(text) => true,
                 Test::Phrase(phrase) => {
                     if !std::mem::replace(&mut is_folded, true) {
                         fold(text, &mut scratch.folded);

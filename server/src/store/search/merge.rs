@@ -151,7 +151,8 @@ impl Merge {
             let to = if is_last { Doc::MAX } else { old_doc(end) };
             let seam = self.postings.len();
             let renumber = |old: Posting| posting(input.new_docs[doc_of(old) as usize], old);
-            input.run.postings(entry).for_each(from..to, |old| self.postings.push(renumber(old)));
+            let own = input.run.postings(entry);
+            own.decode(own.span(from..to), |old| self.postings.push(renumber(old)));
             mend(&mut self.postings, seam);
             if is_last {
                 input.entry = input.run.next_entry(Some(entry));

@@ -1,7 +1,7 @@
 //! Hashtag and text search over one shard's tweets.
 //!
 //! The index is a filter and the tweet is the truth. The index holds no words and no positions:
-//! it maps a 32-bit hash of each word to the tweets that have it, with four bits of the word that
+//! it maps a short hash of each word to the tweets that have it, with four bits of the word that
 //! follows. That never misses a match and lets few others through. Every candidate is then read
 //! and checked against the query, which also settles phrases, negation and deletes.
 //!

@@ -17,6 +17,7 @@ impl Window {
         Window { lowest: 0, highest: u64::MAX, count, oldest: false }
     }
 
+    #[inline]
     pub(super) fn overlaps(&self, lowest: u64, highest: u64) -> bool {
         self.count > 0 && lowest.max(self.lowest) <= highest.min(self.highest)
     }
@@ -40,6 +41,7 @@ impl Page {
         Page { window, ids: Vec::with_capacity(window.count.min(USUAL_COUNT) + 1) }
     }
 
+    #[inline]
     pub fn wants(&self, id: u64) -> bool {
         self.window.overlaps(id, id)
     }

@@ -12,10 +12,11 @@
 //! Any doc is found in constant time with nothing decoded before it. A short list is one bucket
 //! and has only lows.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::bits::{
-    BitWriter, WINDOW, load, load_u32, load_window, partition_point, select, width_of,
+    BitWriter, Counted, WINDOW, load, load_u32, load_window, partition_point, width_of,
 };
 use super::candidates::List;
 use super::keys::{FOLLOWER_BITS, FOLLOWER_MASK};
@@ -25,7 +26,13 @@ pub type Doc = u32;
 pub type Posting = u32;
 
 const SHORT_LIST: usize = 8;
+/// Nearly every bucket is this small, and is compared whole without a branch.
+const SMALL_BUCKET: usize = 3;
 const SKIP_BUCKETS: usize = 64;
+/// A list is sifted if it has fewer postings than this for each doc asked about.
+const SIFT_RATIO: usize = 10;
+const SIFT_DOCS: usize = 64;
+const SIFT_MARKS: usize = 4096;
 
 pub fn doc_of(posting: Posting) -> Doc {
     posting >> FOLLOWER_BITS
@@ -96,15 +103,26 @@ pub struct Postings<'a> {
     layout: Layout,
 }
 
+pub struct Span {
+    indexes: Range<usize>,
+    first_doc: Doc,
+}
+
 impl<'a> Postings<'a> {
     pub fn new(bytes: &'a [u8], layout: Layout) -> Postings<'a> {
         Postings { bytes, layout }
     }
 
-    /// Visits the postings of `docs` in order.
+    /// Where the postings of `docs` lie.
     #[inline(always)]
-    pub fn for_each(&self, docs: Range<Doc>, mut visit: impl FnMut(Posting)) {
-        let (from, to) = (self.rank(docs.start), self.rank(docs.end));
+    pub fn span(&self, docs: Range<Doc>) -> Span {
+        Span { indexes: self.rank(docs.start)..self.rank(docs.end), first_doc: docs.start }
+    }
+
+    /// Visits postings in order.
+    #[inline(always)]
+    pub fn decode(&self, span: Span, mut visit: impl FnMut(Posting)) {
+        let Range { start: from, end: to } = span.indexes;
         if self.layout.is_short() {
             return (from..to).for_each(|index| visit(self.low(index)));
         }
@@ -112,7 +130,7 @@ impl<'a> Postings<'a> {
             return;
         }
         let highs = &self.bytes[self.layout.highs as usize..];
-        let mut bit = self.bucket_of(docs.start) + from;
+        let mut bit = self.bucket_of(span.first_doc) + from;
         let mut ones = load_window(highs, bit);
         for index in from..to {
             while ones == 0 {
@@ -131,30 +149,84 @@ impl<'a> Postings<'a> {
         match doc {
             0 => 0,
             _ if doc >= self.layout.docs => self.len(),
-            _ => self.seek(doc).start,
+            _ => self.seek(self.bucket(doc), doc),
         }
     }
 
-    /// From the first posting at or after `doc` to the end of the bucket of `doc`.
-    #[inline(always)]
-    fn seek(&self, doc: Doc) -> Range<usize> {
-        let bucket =
-            if self.layout.is_short() { 0..self.len() } else { self.bucket(self.bucket_of(doc)) };
-        let low = posting(doc, 0) & self.layout.low_mask();
-        partition_point(bucket.clone(), |index| self.low(index) < low)..bucket.end
+    /// Drops most of the `docs` that are not in the list, by decoding it into a small table of
+    /// marks. Where the list is not much denser than `docs`, that beats asking about each.
+    fn sift(&self, follower: Option<u32>, docs: &mut Vec<Doc>) {
+        let mut marks = [0u8; SIFT_MARKS];
+        let mut kept = 0;
+        for (round, start) in (0..docs.len()).step_by(SIFT_DOCS).enumerate() {
+            // A new mark for each round spares clearing the table.
+            let mark = round as u8 | 0x80;
+            let end = docs.len().min(start + SIFT_DOCS);
+            let span = self.span(docs[start]..docs[end - 1] + 1);
+            let is_burst = span.indexes.len() > 2 * SIFT_RATIO * SIFT_DOCS;
+            if !is_burst {
+                self.decode(span, |posting| {
+                    if is_followed_by(posting, follower) {
+                        marks[doc_of(posting) as usize % SIFT_MARKS] = mark;
+                    }
+                });
+            }
+            for at in start..end {
+                docs[kept] = docs[at];
+                kept += usize::from(is_burst | (marks[docs[at] as usize % SIFT_MARKS] == mark));
+            }
+        }
+        docs.truncate(kept);
     }
 
     #[inline(always)]
-    fn bucket(&self, bucket: usize) -> Range<usize> {
+    fn has(&self, doc: Doc, follower: Option<u32>) -> bool {
+        let bucket = self.bucket(doc);
+        let mask = self.layout.low_mask() & if follower.is_some() { !0 } else { !FOLLOWER_MASK };
+        let wanted = posting(doc, follower.unwrap_or(0));
+        let is_wanted = |index: usize| (self.low(index) ^ wanted) & mask == 0;
+        if bucket.len() > SMALL_BUCKET {
+            let first = self.seek(bucket.clone(), doc);
+            return (first..bucket.end.min(first + (1 << FOLLOWER_BITS))).any(is_wanted);
+        }
+        let last = self.len() - 1;
+        (bucket.start..bucket.start + SMALL_BUCKET)
+            .fold(false, |found, index| found | (index < bucket.end) & is_wanted(index.min(last)))
+    }
+
+    /// The first posting at or after `doc`, or the end of its `bucket`.
+    #[inline(always)]
+    fn seek(&self, bucket: Range<usize>, doc: Doc) -> usize {
+        let low = posting(doc, 0) & self.layout.low_mask();
+        partition_point(bucket, |index| self.low(index) < low)
+    }
+
+    /// The postings in the bucket of `doc`.
+    #[inline(always)]
+    fn bucket(&self, doc: Doc) -> Range<usize> {
+        if self.layout.is_short() {
+            return 0..self.len();
+        }
+        let bucket = self.bucket_of(doc);
         let highs = &self.bytes[self.layout.highs as usize..];
         let (skip, mut zeros) = (bucket / SKIP_BUCKETS, bucket % SKIP_BUCKETS);
         let mut bit =
             if skip == 0 { 0 } else { skip * SKIP_BUCKETS + load_u32(self.bytes, skip - 1) };
-        while zeros > 0 {
-            (bit, zeros) = match select(load_window(highs, bit) ^ ((1 << WINDOW) - 1), zeros - 1) {
-                Ok(at) => (bit + at + 1, 0),
-                Err(passed) => (bit + WINDOW, zeros - passed),
-            };
+        let zeros_at = |bit: usize| Counted::new(load_window(highs, bit) ^ ((1 << WINDOW) - 1));
+        if zeros > 0 {
+            // Whether the bucket starts in the first window is a coin toss: do not branch on it.
+            let passed = zeros_at(bit).ones();
+            (bit, zeros) = select_unpredictable(
+                passed < zeros,
+                (bit + WINDOW, zeros.wrapping_sub(passed)),
+                (bit, zeros),
+            );
+            let mut window = zeros_at(bit);
+            while window.ones() < zeros {
+                (bit, zeros) = (bit + WINDOW, zeros - window.ones());
+                window = zeros_at(bit);
+            }
+            bit += window.select(zeros - 1) + 1;
         }
         let start = bit - bucket;
         loop {
@@ -183,22 +255,31 @@ impl List for Postings<'_> {
     }
 
     fn collect(&self, docs: Range<Doc>, follower: Option<u32>, out: &mut Vec<Doc>) {
-        self.for_each(docs, |posting| {
-            if is_followed_by(posting, follower) {
-                out.push(doc_of(posting));
-            }
+        let span = self.span(docs);
+        let start = out.len();
+        out.resize(start + span.indexes.len(), 0);
+        let (slots, mut kept) = (&mut out[start..], 0);
+        self.decode(span, |posting| {
+            slots[kept] = doc_of(posting);
+            kept += usize::from(is_followed_by(posting, follower));
         });
+        out.truncate(start + kept);
     }
 
     fn retain(&self, follower: Option<u32>, docs: &mut Vec<Doc>) {
-        docs.retain(|&doc| {
-            let low_doc = doc & doc_of(self.layout.low_mask());
-            let mut lows = self
-                .seek(doc)
-                .map(|index| self.low(index))
-                .take_while(|&low| doc_of(low) == low_doc);
-            lows.any(|low| is_followed_by(low, follower))
-        });
+        if let [first, .., last] = docs[..]
+            && docs.len() >= SIFT_DOCS / 8
+            && (last - first) as usize * self.len()
+                < SIFT_RATIO * docs.len() * self.layout.docs as usize
+        {
+            self.sift(follower, docs);
+        }
+        let mut kept = 0;
+        for at in 0..docs.len() {
+            docs[kept] = docs[at];
+            kept += usize::from(self.has(docs[at], follower));
+        }
+        docs.truncate(kept);
     }
 }
 

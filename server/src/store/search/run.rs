@@ -15,10 +15,11 @@ use std::ops::Range;
 use super::bits::{PADDING, get_varint, load_u32, partition_point, put_varint, width_of};
 use super::candidates::Source;
 use super::ids::Ids;
-use super::keys::Key;
+use super::keys::{KEY_BITS, Key};
 use super::postings::{Doc, Layout, Posting, Postings, PostingsWriter};
 
-const KEYS_PER_SLOT: usize = 8;
+/// At most. A merge counts a shared key once for each input, so the usual number is about six.
+const KEYS_PER_SLOT: usize = 16;
 const MAX_HEADER_BYTES: usize = 10;
 /// Entries are zeroed this far ahead, so that most need no call to do it.
 const ZEROING_STRIDE: usize = 4096;
@@ -122,6 +123,7 @@ impl Source for Run {
         self.ids.len
     }
 
+    #[inline]
     fn id(&self, doc: Doc) -> u64 {
         self.ids.get(doc)
     }
@@ -160,15 +162,15 @@ impl Entry {
 }
 
 fn slot_shift(slots: usize) -> u32 {
-    Key::BITS - slots.trailing_zeros()
+    KEY_BITS.saturating_sub(slots.trailing_zeros())
 }
 
 fn slot_of(key: Key, shift: u32) -> usize {
-    (u64::from(key) >> shift) as usize
+    (key >> shift) as usize
 }
 
 fn first_key(slot: usize, shift: u32) -> Key {
-    ((slot as u64) << shift) as Key
+    (slot << shift) as Key
 }
 
 /// Builds a run from its keys in ascending order.

@@ -281,6 +281,7 @@ impl<'q> Search<'q> {
 }
 
 /// Starts to load the cache lines of a text of usual length.
+#[inline(always)]
 fn touch(text: &str) -> u8 {
     let byte =
         |at: usize| text.as_bytes().get(at.min(text.len().saturating_sub(1))).copied().unwrap_or(0);

@@ -70,6 +70,7 @@ impl Class {
 }
 
 /// Whether `c` carries on a word in a script with spaces.
+#[inline]
 pub fn is_word_char(c: char) -> bool {
     Class::of(c).any(Class::SPACED)
 }

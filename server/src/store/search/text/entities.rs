@@ -55,6 +55,7 @@ pub fn mentions(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+#[inline]
 pub fn is_tag_char(c: char) -> bool {
     if c.is_ascii() {
         return is_name_char(c);
@@ -62,6 +63,7 @@ pub fn is_tag_char(c: char) -> bool {
     Class::of(c).any(Class::LETTER | Class::MARK | Class::DIGIT) || TAG_PUNCTUATION.contains(&c)
 }
 
+#[inline]
 pub fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
@@ -75,6 +77,7 @@ fn signs(text: &str, [narrow, wide]: [char; 2]) -> impl Iterator<Item = (&str, &
     })
 }
 
+#[inline(always)]
 fn split_while(text: &str, keep: impl Fn(char) -> bool) -> (&str, &str) {
     text.split_at(text.find(|c| !keep(c)).unwrap_or(text.len()))
 }
@@ -97,6 +100,7 @@ struct Links {
 }
 
 impl Links {
+    #[inline]
     fn is_open_after(&mut self, prefix: &str) -> bool {
         let unread = &prefix[self.read..];
         let tail = &unread[unread.trim_end_matches(is_link_char).len()..];
