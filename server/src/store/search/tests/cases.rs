@@ -180,11 +180,12 @@ fn a_tweet_added_twice_is_found_once() {
     assert_eq!(shard.search("again", Window::newest(0)), [0u64; 0]);
 }
 
-/// 40,000 tweets, of which 5,000 in a row have the word `burst`.
+/// 40,000 tweets, of which 5,000 in a row have the word `burst`, and one in 40 is by `bob`.
 fn large_shard() -> Shard {
     let mut shard = Shard::default();
     for id in 0..40_000 {
-        shard.add(id, "ann", if (9_000..14_000).contains(&id) { "a burst" } else { "a b" });
+        let text = if (9_000..14_000).contains(&id) { "a burst" } else { "a b" };
+        shard.add(id, if id % 40 == 0 { "bob" } else { "ann" }, text);
     }
     shard
 }
@@ -225,6 +226,8 @@ fn a_burst_is_paged_from_either_end() {
             Window { oldest, ..Window::newest(6_000) },
         );
         assert_eq!(found, (9_000..14_000).rev().collect::<Vec<u64>>());
+        let found = shard.search("burst from:bob", Window { oldest, ..Window::newest(1_000) });
+        assert_eq!(found, (9_000..14_000).rev().filter(|id| id % 40 == 0).collect::<Vec<u64>>());
     }
 }
 
