@@ -120,6 +120,16 @@ pub enum Command<'a> {
     Session(Session<'a>),
 }
 
+impl<'a> Command<'a> {
+    pub fn as_read(&self) -> Option<&Read<'a>> {
+        if let Self::Read(read) = self { Some(read) } else { None }
+    }
+
+    pub fn as_write(&self) -> Option<&Write<'a>> {
+        if let Self::Write(write) = self { Some(write) } else { None }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Read<'a> {
     Tweet(Id),

@@ -10,15 +10,25 @@ pub enum Version {
 }
 
 /// A tweet as it is sent, borrowed from wherever it is kept. `author` and `text` are UTF-8.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct TweetRef<'a> {
     pub id: Id,
+    #[serde(with = "serde_bytes")]
     pub author: &'a [u8],
     /// Unix milliseconds.
     pub time_ms: u64,
+    #[serde(with = "serde_bytes")]
     pub text: &'a [u8],
     /// Empty if it has none.
+    #[serde(with = "serde_bytes")]
     pub meta: &'a [u8],
+}
+
+impl TweetRef<'_> {
+    /// At least as many bytes as it takes in a reply.
+    pub fn size(&self) -> usize {
+        128 + self.author.len() + self.text.len() + self.meta.len()
+    }
 }
 
 /// Replies on their way to one connection.
@@ -40,6 +50,15 @@ impl Replies {
     pub fn status(&mut self, word: &'static str) {
         self.bytes.push(b'+');
         self.line(word.as_bytes());
+    }
+
+    /// An array with a status for each line of the server's own prose.
+    pub fn lines(&mut self, prose: &str) {
+        self.array(prose.lines().count());
+        for line in prose.lines() {
+            self.bytes.push(b'+');
+            self.line(line.as_bytes());
+        }
     }
 
     pub fn error(&mut self, error: &Error) {

@@ -1,0 +1,181 @@
+//! The operating system's clock, TCP and files.
+
+use std::{
+    fs, io,
+    net::SocketAddr,
+    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use futures_util::future::BoxFuture;
+use rustix::time::{ClockId, clock_gettime};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+use super::{Clock, Disk, File, Listener, Network, Socket};
+
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn wall_ms(&self) -> u64 {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+    }
+
+    fn steady(&self) -> Duration {
+        #[cfg(target_os = "linux")]
+        const COUNTS_SLEEP: ClockId = ClockId::Boottime;
+        #[cfg(not(target_os = "linux"))]
+        const COUNTS_SLEEP: ClockId = ClockId::Monotonic;
+        clock_gettime(COUNTS_SLEEP).try_into().unwrap_or_default()
+    }
+}
+
+pub struct Tcp;
+
+/// Room for a fleet of app servers that all reconnect at once.
+const ACCEPT_BACKLOG: u32 = 4096;
+
+impl Network for Tcp {
+    fn connect<'a>(&'a self, addr: &'a str) -> BoxFuture<'a, io::Result<Socket>> {
+        Box::pin(async move { prompt(TcpStream::connect(addr).await?) })
+    }
+
+    fn listen<'a>(&'a self, addr: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Listener>>> {
+        Box::pin(async move {
+            let addr = tokio::net::lookup_host(addr).await?.next();
+            let addr = addr.ok_or(io::ErrorKind::AddrNotAvailable)?;
+            let socket = if addr.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+            socket.set_reuseaddr(true)?;
+            socket.set_keepalive(true)?;
+            socket.bind(addr)?;
+            let listener = socket.listen(ACCEPT_BACKLOG)?;
+            Ok(Box::new(Bound { addr: listener.local_addr()?, listener }) as Box<dyn Listener>)
+        })
+    }
+}
+
+fn prompt(stream: TcpStream) -> io::Result<Socket> {
+    stream.set_nodelay(true)?;
+    Ok(Box::new(stream))
+}
+
+struct Bound {
+    listener: TcpListener,
+    addr: SocketAddr,
+}
+
+impl Listener for Bound {
+    fn accept(&self) -> BoxFuture<'_, io::Result<(Socket, SocketAddr)>> {
+        Box::pin(async {
+            let (stream, _) = self.listener.accept().await?;
+            let reached = stream.local_addr()?;
+            Ok((prompt(stream)?, reached))
+        })
+    }
+
+    fn addr(&self) -> SocketAddr {
+        self.addr
+    }
+}
+
+/// A data directory, private to its owner and locked against other processes.
+pub struct Directory {
+    path: PathBuf,
+    /// Holds the lock, and syncs the names.
+    handle: fs::File,
+}
+
+impl Directory {
+    pub fn lock(path: &Path) -> io::Result<Self> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))?;
+        let handle = fs::File::open(path).map_err(at(path))?;
+        handle.try_lock().map_err(|error| match error {
+            fs::TryLockError::WouldBlock => io::Error::other(format!(
+                "{} is locked: another roostdb process is using it. Stop that one, or give this one \
+                 its own --data",
+                path.display()
+            )),
+            fs::TryLockError::Error(error) => at(path)(error),
+        })?;
+        // A new directory is only as durable as its own name.
+        let parent = path.join("..");
+        match fs::File::open(&parent) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+            opened => opened.and_then(|parent| parent.sync_all()).map_err(at(&parent))?,
+        }
+        Ok(Self { path: path.to_owned(), handle })
+    }
+
+    fn file(&self, name: &str, create: bool) -> io::Result<Arc<dyn File>> {
+        let path = self.path.join(name);
+        let mut options = fs::File::options();
+        options.read(true).write(true).create(create).truncate(create).mode(0o600);
+        Ok(Arc::new(Named { file: options.open(&path).map_err(at(&path))?, path }))
+    }
+}
+
+impl Disk for Directory {
+    fn list(&self) -> io::Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        let entries = fs::read_dir(&self.path).map_err(at(&self.path))?;
+        entries.map(|entry| entry.map(name)).collect()
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        self.file(name, true)
+    }
+
+    fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        self.file(name, false)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let from = self.path.join(from);
+        fs::rename(&from, self.path.join(to)).map_err(at(&from))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        let path = self.path.join(name);
+        fs::remove_file(&path).map_err(at(&path))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all().map_err(at(&self.path))
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.path.join(name).display().to_string()
+    }
+
+    fn spawn(&self, job: Box<dyn FnOnce() + Send>) {
+        tokio::task::spawn_blocking(job);
+    }
+}
+
+struct Named {
+    file: fs::File,
+    path: PathBuf,
+}
+
+impl File for Named {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.file.metadata().map_err(at(&self.path))?.len())
+    }
+
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        self.file.read_exact_at(bytes, offset).map_err(at(&self.path))
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(bytes, offset).map_err(at(&self.path))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.file.sync_data().map_err(at(&self.path))
+    }
+}
+
+fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}

@@ -1,0 +1,73 @@
+//! What an operator may set on a node, and the thresholds that tests shrink.
+
+use std::time::Duration;
+
+use crate::store::SEGMENT_BYTES;
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The length of a user's two capped lists.
+    pub stream_cap: u32,
+    pub max_following: u32,
+    /// Past this many bytes of data, writes that add more get `OOM`.
+    pub max_memory: usize,
+    pub max_clients: usize,
+    /// The most friend lists that a node keeps. The least recently read go first.
+    pub warm_readers: usize,
+    pub password: Option<String>,
+    pub peer_secret: Option<String>,
+    /// A dead leader is replaced after nine to twelve of these.
+    pub heartbeat: Duration,
+    pub thresholds: Thresholds,
+}
+
+#[derive(Debug, Clone)]
+pub struct Thresholds {
+    pub segment_bytes: usize,
+    pub log_file_bytes: usize,
+    pub log_cache_bytes: usize,
+    /// No snapshot is taken until the log has this many files.
+    pub log_files: u32,
+    pub feed_events: usize,
+    /// Past this, a shard refuses the writes that would add to its outbox.
+    pub outbox_bytes: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            stream_cap: 1000,
+            max_following: 100_000,
+            max_memory: usize::MAX,
+            max_clients: 16_384,
+            warm_readers: 10_000_000,
+            password: None,
+            peer_secret: None,
+            heartbeat: Duration::from_millis(50),
+            thresholds: Thresholds::USUAL,
+        }
+    }
+}
+
+impl Thresholds {
+    pub const USUAL: Self = Self {
+        segment_bytes: SEGMENT_BYTES,
+        log_file_bytes: 16 << 20,
+        log_cache_bytes: 2 << 20,
+        log_files: 6,
+        // About a second of the record peak, were it all on one shard.
+        feed_events: 1 << 17,
+        // About a minute of an ordinary day at Twitter's size.
+        outbox_bytes: 64 << 20,
+    };
+
+    /// Makes snapshots, purges and gaps in the feed happen all the time.
+    pub const TINY: Self = Self {
+        segment_bytes: 2048,
+        log_file_bytes: 4096,
+        log_cache_bytes: 512,
+        log_files: 4,
+        feed_events: 16,
+        outbox_bytes: 16 * 1024,
+    };
+}

@@ -1,0 +1,33 @@
+//! The containers that the store is built of. None allocates per element.
+
+mod archive;
+mod capped;
+mod cow_vec;
+mod index;
+mod roll;
+
+pub use archive::{Archive, pack, unpack};
+pub use capped::CappedList;
+pub use cow_vec::CowVec;
+pub use index::{Hash, Index};
+pub use roll::Roll;
+
+/// Starts loading the cache line of `value`. A page of 20 tweets has some 140 cache misses, and
+/// they cost a tenth as much when they overlap.
+#[inline(always)]
+pub fn prefetch<T: ?Sized>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code)]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch neither faults nor changes memory.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}
+
+/// How much room to add to a full vector. Doubling would leave a quarter of all memory unused.
+fn growth(len: usize) -> usize {
+    (len / 8).max(4)
+}

@@ -1,0 +1,68 @@
+//! User names, interned to dense numbers that never leave their shard.
+
+use std::io;
+
+use compact_str::CompactString;
+
+use super::collections::{CowVec, Hash, Index};
+use crate::codec;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct NameNo(pub u32);
+
+pub type NameList = CowVec<CompactString, 256>;
+
+#[derive(Default)]
+pub struct Names {
+    list: NameList,
+    index: Index,
+    long_bytes: usize,
+}
+
+impl Names {
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    #[inline]
+    pub fn get(&self, NameNo(number): NameNo) -> &CompactString {
+        &self.list[number as usize]
+    }
+
+    pub fn find(&self, name: &str) -> Option<NameNo> {
+        let mut numbers = self.index.candidates(Hash::of(name)).map(|number| NameNo(number as u32));
+        numbers.find(|&number| self.get(number) == name)
+    }
+
+    pub fn prefetch(&self, name: &str) {
+        self.index.prefetch(Hash::of(name));
+    }
+
+    pub fn intern(&mut self, name: &str) -> NameNo {
+        self.find(name).unwrap_or_else(|| self.push(name.into()))
+    }
+
+    fn push(&mut self, name: CompactString) -> NameNo {
+        let hash = Hash::of(name.as_str());
+        self.long_bytes += if name.is_heap_allocated() { name.len() } else { 0 };
+        let number = self.list.push(name);
+        self.index.insert(hash, number as u64);
+        NameNo(u32::try_from(number).expect("a shard has fewer than 2^32 names"))
+    }
+
+    pub fn memory(&self) -> usize {
+        self.list.memory() + self.index.memory() + self.long_bytes
+    }
+
+    pub fn freeze(&self) -> NameList {
+        self.list.clone()
+    }
+
+    pub fn load(input: &mut impl io::Read) -> io::Result<Self> {
+        let mut names = Self::default();
+        for _ in 0..codec::read::<u64>(input)? {
+            names.push(codec::read(input)?);
+        }
+        Ok(names)
+    }
+}

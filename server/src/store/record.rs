@@ -1,0 +1,75 @@
+//! A tweet as it lies in a segment. Numbers are little-endian.
+//!
+//! ```text
+//! id: 8 | author: 4 | text length and flags: 3 | [time: 6] | [meta length: 3] | text | [meta]
+//! ```
+//!
+//! Without a time of its own, a tweet has that of its ID.
+
+use roostdb_protocol::Id;
+
+use super::names::NameNo;
+
+const HEADER_BYTES: usize = 15;
+const LENGTH_MASK: u32 = (1 << 17) - 1;
+const HAS_TIME: u32 = 1 << 17;
+const HAS_META: u32 = 1 << 18;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub id: Id,
+    pub author: NameNo,
+    pub time_ms: u64,
+    pub text: &'a [u8],
+    pub meta: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    pub fn size(&self) -> usize {
+        let optional = 6 * usize::from(self.has_time()) + 3 * usize::from(!self.meta.is_empty());
+        HEADER_BYTES + optional + self.text.len() + self.meta.len()
+    }
+
+    fn has_time(&self) -> bool {
+        self.time_ms != self.id.parts().time_ms
+    }
+
+    /// `out` has [`Self::size`] bytes.
+    pub fn write(&self, mut out: &mut [u8]) {
+        let mut put = |bytes: &[u8]| {
+            out.split_off_mut(..bytes.len()).expect("the size was asked").copy_from_slice(bytes);
+        };
+        let (has_time, has_meta) = (self.has_time(), !self.meta.is_empty());
+        let flags = HAS_TIME * u32::from(has_time) + HAS_META * u32::from(has_meta);
+        put(&self.id.0.to_le_bytes());
+        put(&self.author.0.to_le_bytes());
+        put(&(self.text.len() as u32 | flags).to_le_bytes()[..3]);
+        if has_time {
+            put(&self.time_ms.to_le_bytes()[..6]);
+        }
+        if has_meta {
+            put(&(self.meta.len() as u32).to_le_bytes()[..3]);
+        }
+        put(self.text);
+        put(self.meta);
+    }
+
+    /// Takes a record off the front of `bytes`, unless they end too soon.
+    #[inline]
+    pub fn take(bytes: &mut &'a [u8]) -> Option<Self> {
+        let id = Id(number::<8>(bytes)?);
+        let author = NameNo(number::<4>(bytes)? as u32);
+        let flags = number::<3>(bytes)? as u32;
+        let time_ms = if flags & HAS_TIME != 0 { number::<6>(bytes)? } else { id.parts().time_ms };
+        let meta_len = if flags & HAS_META != 0 { number::<3>(bytes)? } else { 0 };
+        let text = bytes.split_off(..(flags & LENGTH_MASK) as usize)?;
+        Some(Self { id, author, time_ms, text, meta: bytes.split_off(..meta_len as usize)? })
+    }
+}
+
+#[inline]
+fn number<const BYTES: usize>(bytes: &mut &[u8]) -> Option<u64> {
+    let mut all = [0; 8];
+    all[..BYTES].copy_from_slice(bytes.split_off(..BYTES)?);
+    Some(u64::from_le_bytes(all))
+}
