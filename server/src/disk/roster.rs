@@ -1,0 +1,47 @@
+//! The `node` file: who this node is, the deployment it belongs to, and whom it has met.
+
+use std::{collections::BTreeMap, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::sealed;
+use crate::{
+    codec,
+    env::Disk,
+    layout::{Layout, NodeId},
+};
+
+pub const FILE: &str = "node";
+
+/// Drawn at random for each data directory, so a wiped node is a new node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity(pub u128);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Roster {
+    pub identity: Identity,
+    pub me: NodeId,
+    pub layout: Layout,
+    /// The identity that each peer had when this node first met it.
+    pub met: BTreeMap<NodeId, Identity>,
+    /// Every node of the cluster has accepted this one. Only then does it have a log, or a vote.
+    pub founded: bool,
+}
+
+impl Roster {
+    pub fn load(disk: &dyn Disk) -> io::Result<Option<Self>> {
+        let names = disk.list()?;
+        if names.iter().any(|name| name == FILE) {
+            return sealed::read(disk, FILE, codec::read).map(Some);
+        }
+        if names.iter().any(|name| super::log::is_log(name) || super::snapshot::is_shards(name)) {
+            return Err(super::damaged(disk, FILE, "it is missing, and the data beside it is not"));
+        }
+        Ok(None)
+    }
+
+    pub fn save(&self, disk: &dyn Disk) -> io::Result<()> {
+        sealed::write(disk, FILE, |out| codec::write(self, out))?;
+        disk.sync()
+    }
+}

@@ -1,0 +1,231 @@
+//! Applies committed entries to a shard, and builds and installs its snapshots.
+
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{
+        Arc, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
+use futures_util::{Stream, StreamExt};
+use openraft::{
+    EntryPayload, RaftSnapshotBuilder, Snapshot,
+    alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf},
+    storage::{EntryResponder, RaftStateMachine},
+};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::types::Types;
+use crate::{
+    disk::{
+        log::{Log, LogId},
+        snapshot::{Position, Stored},
+    },
+    env::{Disk, offload},
+    layout::ShardId,
+    store::{Frozen, Setup, Shard, Usage, op::Applied},
+};
+
+/// How many administrators can verify at once.
+const KEPT_CHECKSUMS: usize = 8;
+
+/// How far a replica has come.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Progress {
+    pub applied: Option<LogId>,
+    pub feed_end: u64,
+    pub usage: Usage,
+}
+
+/// What the machine shares with the rest of the node.
+pub struct Shared {
+    pub id: ShardId,
+    pub setup: Setup,
+    pub disk: Arc<dyn Disk>,
+    pub log: Arc<Log>,
+    /// Each thread has a read lock of its own, so that readers share no cache line.
+    shard: ShardedLock<Shard>,
+    pub progress: watch::Sender<Progress>,
+    /// The same as in `progress`, for the path of every friend page.
+    pub feed_end: AtomicU64,
+    pub snapshot: Mutex<Option<Stored>>,
+    /// Held while a snapshot is written, so that an older one never replaces a newer.
+    saving: tokio::sync::Mutex<()>,
+    /// Tokens, with their hashes.
+    pub checksums: watch::Sender<VecDeque<(u64, u64)>>,
+}
+
+pub struct Machine {
+    pub shared: Arc<Shared>,
+    position: Position,
+}
+
+pub struct SnapshotData {
+    pub stored: Stored,
+    /// A snapshot from a leader is loaded, and so checked, before Raft is told of it.
+    pub loaded: Option<Box<Shard>>,
+}
+
+pub struct Builder {
+    shared: Arc<Shared>,
+    view: Option<(Position, Frozen)>,
+}
+
+impl Shared {
+    /// A panic ends the process, so no lock is ever seen poisoned.
+    #[inline]
+    pub fn read(&self) -> ShardedLockReadGuard<'_, Shard> {
+        self.shard.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> ShardedLockWriteGuard<'_, Shard> {
+        self.shard.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn publish(&self, applied: Option<LogId>) {
+        let shard = self.read();
+        self.feed_end.store(shard.feed_end(), Ordering::Release);
+        self.progress.send_replace(Progress {
+            applied,
+            feed_end: shard.feed_end(),
+            usage: shard.usage(),
+        });
+    }
+
+    /// Gives the newest snapshot, which is this one unless a later one got there first.
+    async fn save(&self, position: Position, view: Frozen) -> io::Result<Stored> {
+        let _turn = self.saving.lock().await;
+        let current = self.snapshot.lock().clone();
+        if let Some(newer) = current.filter(|current| current.position().applied > position.applied)
+        {
+            return Ok(newer);
+        }
+        // A snapshot must not reach the disk before the truncation of entries that it contradicts.
+        self.log.write_durably(self.id, []).await?;
+        let (disk, id) = (self.disk.clone(), self.id);
+        let stored = offload(&*self.disk, move || Stored::save(&disk, id, position, &view)).await?;
+        *self.snapshot.lock() = Some(stored.clone());
+        Ok(stored)
+    }
+
+    fn checksum(&self, token: u64) {
+        let (view, checksums) = (self.read().freeze(), self.checksums.clone());
+        self.disk.spawn(Box::new(move || {
+            let digest = view.digest().expect("a hasher takes any write");
+            checksums.send_modify(|kept| {
+                kept.truncate(KEPT_CHECKSUMS - 1);
+                kept.push_front((token, digest));
+            });
+        }));
+    }
+}
+
+impl Machine {
+    /// Blocks while it loads the shard's snapshot.
+    pub fn open(id: ShardId, setup: Setup, disk: Arc<dyn Disk>, log: Arc<Log>) -> io::Result<Self> {
+        let (stored, shard) =
+            Stored::find(&disk, id, &setup, log.inspect(id, |log| log.purged))?.unzip();
+        let position = stored.as_ref().map(|stored| stored.position().clone()).unwrap_or_default();
+        let shared = Arc::new(Shared {
+            shard: ShardedLock::new(shard.unwrap_or_else(|| Shard::new(id, &setup))),
+            progress: watch::Sender::default(),
+            feed_end: AtomicU64::new(0),
+            snapshot: Mutex::new(stored),
+            saving: tokio::sync::Mutex::new(()),
+            checksums: watch::Sender::default(),
+            id,
+            setup,
+            disk,
+            log,
+        });
+        shared.publish(position.applied);
+        Ok(Self { shared, position })
+    }
+}
+
+pub fn snapshot_of(stored: Stored, loaded: Option<Shard>) -> SnapshotOf<Types, SnapshotData> {
+    let meta = stored.position().into();
+    Snapshot { meta, snapshot: SnapshotData { stored, loaded: loaded.map(Box::new) } }
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = SnapshotData;
+    type SnapshotBuilder = Builder;
+
+    async fn applied_state(
+        &mut self,
+    ) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
+        let meta = SnapshotMetaOf::<Types>::from(&self.position);
+        Ok((meta.last_log_id, meta.last_membership))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        while let Some((entry, responder)) = entries.next().await.transpose()? {
+            self.position.applied = Some(entry.log_id.into());
+            let applied = match &entry.payload {
+                EntryPayload::Blank => Applied::default(),
+                EntryPayload::Normal(batch) => self.shared.write().apply(batch)?,
+                EntryPayload::Membership(members) => {
+                    self.position.members = members.into();
+                    self.position.members_at = self.position.applied;
+                    Applied::default()
+                }
+            };
+            self.shared.publish(self.position.applied);
+            applied.checksums.iter().for_each(|&token| self.shared.checksum(token));
+            // Each op spends some of the task's turn, so that a backlog lets heartbeats through.
+            let work = applied.answers.len();
+            if let Some(responder) = responder {
+                responder.send(applied);
+            }
+            for _ in 0..work.div_ceil(8).min(128) {
+                tokio::task::consume_budget().await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Builder {
+        let view = Some((self.position.clone(), self.shared.read().freeze()));
+        Builder { shared: self.shared.clone(), view }
+    }
+
+    async fn install_snapshot(
+        &mut self,
+        _: &SnapshotMetaOf<Types>,
+        data: SnapshotData,
+    ) -> io::Result<()> {
+        let (SnapshotData { stored, loaded }, shared) = (data, &self.shared);
+        self.position = stored.position().clone();
+        let setup = shared.setup.clone();
+        let load = move || loaded.map_or_else(|| stored.load(&setup), |shard| Ok(*shard));
+        let shard = offload(&*shared.disk, load).await?;
+        shared.save(self.position.clone(), shard.freeze()).await?;
+        let old = std::mem::replace(&mut *shared.write(), shard);
+        shared.publish(self.position.applied);
+        shared.disk.spawn(Box::new(move || drop(old)));
+        Ok(())
+    }
+
+    async fn get_current_snapshot(
+        &mut self,
+    ) -> io::Result<Option<SnapshotOf<Types, SnapshotData>>> {
+        Ok(self.shared.snapshot.lock().clone().map(|stored| snapshot_of(stored, None)))
+    }
+}
+
+impl RaftSnapshotBuilder<Types> for Builder {
+    type SnapshotData = SnapshotData;
+
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, SnapshotData>> {
+        let (position, view) = self.view.take().ok_or_else(|| io::Error::other("built twice"))?;
+        Ok(snapshot_of(self.shared.save(position, view).await?, None))
+    }
+}

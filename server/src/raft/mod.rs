@@ -1,0 +1,17 @@
+//! A shard's replica: one openraft group over the node's shared log. The only module that names
+//! openraft. A lone node is a group of one.
+//!
+//! Followers never apply an entry before their leader has. So what a leader has applied is all that
+//! any client can have seen, and it serves as the read index.
+
+mod log_store;
+mod machine;
+mod network;
+mod replica;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod types;
+
+pub use machine::Progress;
+pub use replica::{Host, Mark, Replica, Witness, WriteError};

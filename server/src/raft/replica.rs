@@ -1,0 +1,290 @@
+//! The node's handle on one replica.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    ops::Deref,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use openraft::{
+    Config, EmptyNode, Raft, SnapshotPolicy,
+    async_runtime::watch::WatchReceiver,
+    errors::{ClientWriteError, RaftError},
+};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::{
+    log_store::LogStore,
+    machine::{Machine, Progress, Shared, snapshot_of},
+    network::{Answer, Appended, Call, Dialler},
+    transfer::{Inbox, Received},
+    types::Types,
+};
+use crate::{
+    codec,
+    disk::log::{Log, Vote},
+    env::{Disk, offload},
+    layout::{NodeId, ShardId},
+    peer::Peers,
+    store::{
+        Setup, Shard,
+        op::{Applied, Batch},
+    },
+};
+
+/// What all of a node's replicas share.
+#[derive(Clone)]
+pub struct Host {
+    pub setup: Setup,
+    pub disk: Arc<dyn Disk>,
+    pub log: Arc<Log>,
+    pub peers: Arc<Peers>,
+    pub heartbeat: Duration,
+}
+
+pub struct Replica {
+    me: NodeId,
+    raft: Raft<Types, Machine>,
+    shared: Arc<Shared>,
+    votes: watch::Sender<Option<Vote>>,
+    /// A leader that restarts may have applied more before than it has now, so it counts as leading
+    /// only in a later term.
+    first_term: u64,
+    inbox: Inbox,
+}
+
+/// How much of a shard a read must see.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub index: u64,
+    pub feed: u64,
+}
+
+/// What one replica says in a barrier round.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Witness {
+    pub term: u64,
+    pub leader: Option<NodeId>,
+    /// Given by a leader that has applied an entry of its own term.
+    pub mark: Option<Mark>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WriteError {
+    /// Nothing was logged.
+    NotLeader,
+    /// The entry may yet commit.
+    Unknown,
+}
+
+impl Progress {
+    pub fn mark(&self) -> Option<Mark> {
+        self.applied.map(|id| Mark { index: id.index, feed: self.feed_end })
+    }
+
+    pub fn has_reached(&self, mark: Mark) -> bool {
+        self.mark().is_some_and(|own| own.index >= mark.index && own.feed >= mark.feed)
+    }
+}
+
+fn config(heartbeat: Duration) -> io::Result<Config> {
+    let beats = |count: u64| count * heartbeat.as_millis() as u64;
+    let config = Config {
+        heartbeat_interval: beats(1),
+        heartbeat_min_interval: Some(beats(1) / 2),
+        // A follower waits out the leader's lease, which is the longest timeout, and then its own.
+        election_timeout_min: beats(3),
+        election_timeout_max: beats(6),
+        enable_pre_vote: Some(true),
+        // A leader that can send but not hear falls silent, so that the others can replace it.
+        quorum_loss_probe_interval: Some(beats(16)),
+        enable_relaxed_read: Some(true),
+        backoff: Some("20ms 40ms ...200ms".into()),
+        // The node decides when to snapshot and purge, by the size of the shared log.
+        snapshot_policy: SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: u64::MAX,
+        ..Config::default()
+    };
+    config.validate().map_err(io::Error::other)
+}
+
+impl Replica {
+    /// Loads the snapshot and replays the committed entries after it.
+    pub async fn open(shard: ShardId, host: &Host) -> io::Result<Self> {
+        let Host { setup, disk, log, peers, heartbeat } = host.clone();
+        let (me, store) = (peers.doorman.me(), LogStore::new(shard, log.clone()));
+        let dialler = Dialler { peers, disk: disk.clone(), shard };
+        let machine = offload(&*host.disk, move || Machine::open(shard, setup, disk, log)).await?;
+        let (shared, votes) = (machine.shared.clone(), store.votes.clone());
+        let first_term = votes.borrow().map_or(0, |vote| vote.term) + 1;
+        let raft = Raft::new(me, Arc::new(config(heartbeat)?), dialler, store, machine).await;
+        let raft = raft.map_err(io::Error::other)?;
+        Ok(Self { me, raft, shared, votes, first_term, inbox: Inbox::default() })
+    }
+
+    /// Starts the group, unless it has started. Any number of its founders may do this.
+    pub async fn found(&self, voters: &[NodeId]) {
+        let voters: BTreeMap<_, _> = voters.iter().map(|&node| (node, EmptyNode {})).collect();
+        // The errors are that it has started, and those that `failure` reports.
+        _ = self.raft.initialize(voters).await;
+    }
+
+    /// Ends if Raft stops, as it does when the disk fails.
+    pub async fn failure(&self) -> io::Error {
+        let mut roles = self.raft.server_metrics();
+        while roles.changed().await.is_ok() {}
+        let cause = self.raft.is_initialized().await.err().map(|fatal| fatal.to_string());
+        io::Error::other(format!("shard {} has stopped: {}", self.id(), cause.unwrap_or_default()))
+    }
+
+    pub async fn stop(&self) {
+        _ = self.raft.shutdown().await;
+    }
+
+    pub fn id(&self) -> ShardId {
+        self.shared.id
+    }
+
+    /// Never held across an await. Whoever takes several takes them in the order of their shards.
+    #[inline]
+    pub fn read(&self) -> impl Deref<Target = Shard> {
+        self.shared.read()
+    }
+
+    pub fn progress(&self) -> Progress {
+        *self.shared.progress.borrow()
+    }
+
+    pub fn watch_progress(&self) -> watch::Receiver<Progress> {
+        self.shared.progress.subscribe()
+    }
+
+    #[inline]
+    pub fn feed_end(&self) -> u64 {
+        self.shared.feed_end.load(Ordering::Acquire)
+    }
+
+    pub async fn reach(&self, mark: Mark) {
+        _ = self.watch_progress().wait_for(|progress| progress.has_reached(mark)).await;
+    }
+
+    pub fn watch_vote(&self) -> watch::Receiver<Option<Vote>> {
+        self.votes.subscribe()
+    }
+
+    /// The last leader that this replica has heard of, unless an election has begun since.
+    pub fn leader(&self) -> Option<NodeId> {
+        self.votes.borrow().filter(|vote| vote.committed).map(|vote| vote.node)
+    }
+
+    pub fn witness(&self) -> Witness {
+        let (progress, vote) = (self.progress(), *self.votes.borrow());
+        let term = vote.map_or(0, |vote| vote.term);
+        let leader = vote.filter(|vote| vote.committed).map(|vote| vote.node);
+        let is_current =
+            term >= self.first_term && progress.applied.is_some_and(|id| id.term == term);
+        Witness {
+            term,
+            leader,
+            mark: progress.mark().filter(|_| leader == Some(self.me) && is_current),
+        }
+    }
+
+    /// Ends once the batch is committed and applied here.
+    pub async fn write(&self, batch: Batch) -> Result<Applied, WriteError> {
+        match self.raft.client_write(batch).await {
+            Ok(written) => Ok(written.data),
+            Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_))) => {
+                Err(WriteError::NotLeader)
+            }
+            Err(_) => Err(WriteError::Unknown),
+        }
+    }
+
+    /// On a leader, the followers that answer promptly, with the last entry that each has.
+    pub fn live_followers(&self) -> Vec<(NodeId, u64)> {
+        let recently = Duration::from_millis(self.raft.config().election_timeout_min);
+        let metrics = self.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        let answers = |node| {
+            let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&node)?);
+            node != self.me && heard.is_some_and(|at| openraft::Instant::elapsed(&*at) < recently)
+        };
+        let matched = metrics.replication.iter().flatten().filter(|(node, _)| answers(**node));
+        matched.filter_map(|(&node, last)| Some((node, last.as_ref()?.index))).collect()
+    }
+
+    pub async fn hand_over(&self, to: NodeId) {
+        _ = self.raft.trigger().transfer_leader(to).await;
+    }
+
+    /// The size of the last snapshot without its segments: about what the next one will write.
+    pub fn snapshot_bytes(&self) -> u64 {
+        self.shared.snapshot.lock().as_ref().map_or(0, |stored| stored.size)
+    }
+
+    /// Drops the log up to `index`, or as far as is applied, after a snapshot if it takes one.
+    pub async fn compact(&self, index: u64) {
+        let Some(index) = self.progress().applied.map(|applied| applied.index.min(index)) else {
+            return;
+        };
+        let mut snapshots = self.raft.watch_snapshot_progress();
+        let before = snapshots.get();
+        if before.is_none_or(|id| id.index < index) {
+            _ = self.raft.trigger().snapshot().await;
+            while snapshots.get() == before && snapshots.changed().await.is_ok() {}
+        }
+        _ = self.raft.trigger().purge_log(index).await;
+    }
+
+    /// Waits for the hash that an `Op::Checksum` with this token asked for.
+    pub async fn checksum(&self, token: u64) -> u64 {
+        let mut kept = self.shared.checksums.subscribe();
+        loop {
+            if let Some(&(_, digest)) = kept.borrow_and_update().iter().find(|kept| kept.0 == token)
+            {
+                return digest;
+            }
+            _ = kept.changed().await;
+        }
+    }
+
+    /// The encoded answer of a node that cannot take a call.
+    pub fn refusal(cause: &str) -> Bytes {
+        codec::encode(&Answer::<()>::Err(cause.into()))
+    }
+
+    /// Answers another replica's call. An append is in Raft's queue after the first poll.
+    pub async fn answer(&self, call: &[u8]) -> io::Result<Bytes> {
+        fn encode(result: Result<impl Serialize, impl ToString>) -> Bytes {
+            codec::encode(&result.map_err(|error| error.to_string()))
+        }
+        Ok(match codec::decode(call)? {
+            Call::Append(request) => {
+                encode(self.raft.append_entries(request).await.map(Appended::new))
+            }
+            Call::PreVote(request) => encode(self.raft.pre_vote(request).await),
+            Call::Vote(request) => encode(self.raft.vote(request).await),
+            Call::TransferLeader(request) => {
+                encode(self.raft.handle_transfer_leader(request).await)
+            }
+            Call::Snapshot(step) => match self.inbox.receive(&self.shared, step).await {
+                Ok(Received::More(wanted)) => codec::encode(&Answer::Ok(wanted)),
+                Ok(Received::Whole(vote, whole)) => {
+                    let (stored, shard) = *whole;
+                    tracing::info!(shard = %self.id(), "installing a snapshot from the leader");
+                    encode(
+                        self.raft
+                            .install_full_snapshot(vote, snapshot_of(stored, Some(shard)))
+                            .await,
+                    )
+                }
+                Err(error) => Self::refusal(&error.to_string()),
+            },
+        })
+    }
+}
