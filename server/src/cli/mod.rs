@@ -1,0 +1,64 @@
+//! The `roostdb` program.
+
+mod admin;
+mod demo;
+mod dev;
+mod import;
+mod prompt;
+mod serve;
+mod target;
+
+use std::io;
+
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// An in-memory, Raft-replicated store for tweets and timelines
+#[derive(Parser)]
+#[command(name = "roostdb", version)]
+enum Command {
+    /// Runs a node
+    Serve(Box<serve::Args>),
+    /// Runs a whole deployment on this machine, one process a node
+    Dev(dev::Args),
+    /// Opens a prompt, or sends one command
+    Cli(prompt::Args),
+    /// Loads follows or tweets from a file
+    Import(import::Args),
+    /// Inspects a deployment
+    Cluster(admin::Args),
+}
+
+pub fn main() -> anyhow::Result<()> {
+    let command = Command::parse();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Serve(args) => serve::run(*args).await,
+            Command::Dev(args) => dev::run(args).await,
+            Command::Cli(args) => prompt::run(args).await,
+            Command::Import(args) => import::run(args).await,
+            Command::Cluster(args) => admin::run(args).await,
+        }
+    });
+    // A snapshot that is still being written is not needed: the log has all of it.
+    runtime.shutdown_background();
+    result
+}
+
+/// Ends on SIGTERM or Ctrl-C. Signals are caught from this call on.
+fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
+    let (mut term, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = term.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// Prints a line for whoever started a server, which must outlive a closed standard output.
+fn announce(line: impl std::fmt::Display) {
+    _ = io::Write::write_fmt(&mut io::stdout(), format_args!("{line}\n"));
+}

@@ -1,0 +1,122 @@
+//! What a node believes about each shard: who leads it, and whether it is down.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use roostdb_protocol::{Code, Error};
+use tokio::{sync::watch, time::Instant};
+
+use super::{Cluster, DEADLINE};
+use crate::layout::{NodeId, ShardId};
+
+/// For this long after a command has given up on a shard, the next ones wait for it only
+/// [`SHORT_PATIENCE`]. Otherwise a pipeline would wait the whole deadline again and again.
+const OUTAGE: Duration = Duration::from_secs(1);
+const SHORT_PATIENCE: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Route {
+    leader: watch::Sender<Option<NodeId>>,
+    /// Which replica to try when no leader is known.
+    turn: AtomicUsize,
+    gave_up: Mutex<Option<Instant>>,
+    elections: AtomicU64,
+}
+
+impl Cluster {
+    /// A hint: it may be out of date.
+    pub fn leader(&self, shard: ShardId) -> Option<NodeId> {
+        *self.route(shard).leader.borrow()
+    }
+
+    /// How many changes of leader this node's replicas have seen.
+    pub fn elections(&self) -> u64 {
+        self.routes.iter().map(|route| route.elections.load(Relaxed)).sum()
+    }
+
+    fn route(&self, shard: ShardId) -> &Route {
+        &self.routes[shard.index()]
+    }
+
+    pub(super) fn watch_leader(&self, shard: ShardId) -> watch::Receiver<Option<NodeId>> {
+        self.route(shard).leader.subscribe()
+    }
+
+    pub(super) fn learn_leader(&self, shard: ShardId, leader: Option<NodeId>) {
+        self.route(shard)
+            .leader
+            .send_if_modified(|known| std::mem::replace(known, leader) != leader);
+    }
+
+    /// The leader, or else each replica in turn.
+    pub(super) fn likely_leader(&self, shard: ShardId) -> NodeId {
+        let replicas = self.layout.replicas(shard);
+        self.leader(shard).unwrap_or_else(|| {
+            replicas[self.route(shard).turn.fetch_add(1, Relaxed) % replicas.len()]
+        })
+    }
+
+    pub(super) async fn follow_votes(self: Arc<Self>, shard: ShardId) -> io::Result<()> {
+        let replica = &self.own(shard).replica;
+        let mut votes = replica.watch_vote();
+        let mut led_term = votes.borrow().map_or(0, |vote| vote.term);
+        loop {
+            let vote = votes.borrow_and_update().filter(|vote| vote.committed);
+            self.learn_leader(shard, vote.map(|vote| vote.node));
+            if let Some(vote) = vote.filter(|vote| vote.term > led_term) {
+                led_term = vote.term;
+                self.route(shard).elections.fetch_add(1, Relaxed);
+                if !self.layout.is_lone() {
+                    tracing::info!(%shard, term = vote.term, leader = self.layout.addr(vote.node), "elected");
+                }
+            }
+            votes.changed().await.map_err(io::Error::other)?;
+        }
+    }
+
+    /// When to stop waiting for a shard, for a wait that starts now.
+    pub fn patience(&self, shard: ShardId) -> Instant {
+        let now = Instant::now();
+        let is_down = self.route(shard).gave_up.lock().is_some_and(|at| now < at + OUTAGE);
+        now + if is_down { SHORT_PATIENCE } else { DEADLINE }
+    }
+
+    /// Waits a little before another try, less if a new leader appears.
+    pub(super) async fn pause(&self, shard: ShardId) {
+        let mut leaders = self.watch_leader(shard);
+        _ = tokio::time::timeout(RETRY, leaders.changed()).await;
+    }
+
+    pub(super) fn note_up(&self, shard: ShardId) {
+        *self.route(shard).gave_up.lock() = None;
+    }
+
+    /// Gives the error for a command that waited for `shard` in vain.
+    pub fn give_up(&self, shard: ShardId, code: Code) -> Error {
+        *self.route(shard).gave_up.lock() = Some(Instant::now());
+        let replicas: Vec<_> =
+            self.layout.replicas(shard).iter().map(|&node| self.layout.addr(node)).collect();
+        let cause = if self.founded.load(Relaxed) {
+            format!(
+                "shard {shard} has no quorum or is overloaded (it is on {})",
+                replicas.join(", ")
+            )
+        } else {
+            "this node is waiting to meet every founder of its cluster".to_owned()
+        };
+        code.because(match code {
+            Code::Unknown => format!(
+                "{cause}: the write may yet happen. Read it back, or repeat it with the same KEY"
+            ),
+            _ => format!("{cause}: nothing was done. Try again"),
+        })
+    }
+}

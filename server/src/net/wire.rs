@@ -1,0 +1,222 @@
+//! A client's socket, and what waits on either side of it.
+//!
+//! Stock clients send a whole pipeline before they read any of it. So when a client's socket is
+//! full, its replies are held, and past that its requests, each up to a limit and all within one
+//! budget for the node. Beyond that the client waits.
+
+use std::{
+    cell::Cell,
+    collections::VecDeque,
+    future::poll_fn,
+    io,
+    pin::{Pin, pin},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::{Buf, Bytes};
+use tokio::{
+    io::{AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    time::timeout,
+};
+
+use crate::env::Socket;
+
+/// The replies to some 600,000 posts.
+const HELD_REPLY_BYTES: usize = 16 << 20;
+/// The requests for some 600,000 pages.
+const HELD_REQUEST_BYTES: usize = 32 << 20;
+const NODE_BUDGET_BYTES: usize = 128 << 20;
+/// A client that takes none of its replies for this long is dropped.
+const STALL: Duration = Duration::from_secs(120);
+/// A socket that is closed with unread input is reset, and the client may lose the last reply.
+const LINGER: Duration = Duration::from_secs(1);
+const FIRST_READ_BYTES: usize = 2048;
+const LARGEST_READ_BYTES: usize = 256 * 1024;
+const SPARE_BYTES: usize = 512 * 1024;
+
+thread_local! {
+    /// Replies are built in one buffer a thread, which stays in its cache, and an idle connection
+    /// holds none.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+pub fn spare_buffer() -> Vec<u8> {
+    SPARE.take()
+}
+
+pub fn return_buffer(mut buffer: Vec<u8>) {
+    if (1..=SPARE_BYTES).contains(&buffer.capacity()) {
+        buffer.clear();
+        SPARE.set(buffer);
+    }
+}
+
+/// The bytes that all connections hold.
+#[derive(Default)]
+pub struct Budget(AtomicUsize);
+
+pub struct Wire<'a> {
+    socket: Socket,
+    unsent: VecDeque<Bytes>,
+    unsent_bytes: usize,
+    /// Requests that were read only to let the client get on to reading.
+    early: VecDeque<Vec<u8>>,
+    early_bytes: usize,
+    has_ended: bool,
+    charge: Charge<'a>,
+}
+
+struct Charge<'a> {
+    budget: &'a Budget,
+    bytes: usize,
+}
+
+impl Charge<'_> {
+    /// Gives whether the node is within its budget.
+    fn set(&mut self, bytes: usize) -> bool {
+        let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
+        self.budget.0.fetch_add(change, Relaxed).wrapping_add(change) < NODE_BUDGET_BYTES
+    }
+}
+
+impl Drop for Charge<'_> {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+impl<'a> Wire<'a> {
+    pub fn new(socket: Socket, budget: &'a Budget) -> Self {
+        Self {
+            socket,
+            unsent: VecDeque::new(),
+            unsent_bytes: 0,
+            early: VecDeque::new(),
+            early_bytes: 0,
+            has_ended: false,
+            charge: Charge { budget, bytes: 0 },
+        }
+    }
+
+    /// Appends more requests to `buffer`. Gives `false` once the client has sent its last.
+    pub async fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<bool> {
+        if let Some(early) = self.early.pop_front() {
+            self.early_bytes -= early.capacity();
+            self.recharge();
+            buffer.extend_from_slice(&early);
+            return Ok(true);
+        }
+        poll_fn(|cx| {
+            _ = self.poll_unsent(cx)?;
+            self.poll_read(cx, buffer)
+        })
+        .await
+    }
+
+    /// Empties `replies`, and returns once there is room for more.
+    pub async fn send(&mut self, replies: &mut Vec<u8>) -> io::Result<()> {
+        let mut rest = &replies[..];
+        if self.unsent.is_empty() {
+            let socket = &mut self.socket;
+            _ = tokio::task::unconstrained(poll_fn(|cx| {
+                Poll::Ready(poll_write(socket, cx, &mut rest))
+            }))
+            .await?;
+        }
+        if !rest.is_empty() {
+            self.unsent_bytes += rest.len();
+            self.unsent.push_back(Bytes::copy_from_slice(rest));
+        }
+        replies.clear();
+        if self.unsent.is_empty() {
+            return Ok(());
+        }
+        return_buffer(std::mem::take(replies));
+        while self.unsent_bytes > HELD_REPLY_BYTES || !(self.recharge() || self.unsent.is_empty()) {
+            self.progress().await?;
+        }
+        Ok(())
+    }
+
+    /// Sends all that is held.
+    pub async fn into_socket(mut self) -> io::Result<Socket> {
+        while !self.unsent.is_empty() {
+            self.progress().await?;
+        }
+        self.socket.flush().await?;
+        Ok(self.socket)
+    }
+
+    pub async fn close(self) -> io::Result<()> {
+        let mut socket = self.into_socket().await?;
+        socket.shutdown().await?;
+        timeout(LINGER, tokio::io::copy(&mut socket, &mut tokio::io::sink())).await?.map(drop)
+    }
+
+    /// Waits for the client to take some replies, and holds its requests meanwhile.
+    async fn progress(&mut self) -> io::Result<()> {
+        let before = self.unsent_bytes;
+        let taken = poll_fn(|cx| {
+            _ = self.poll_unsent(cx)?;
+            while self.unsent_bytes == before {
+                if self.has_ended || self.early_bytes >= HELD_REQUEST_BYTES || !self.recharge() {
+                    return Poll::Pending;
+                }
+                let mut early = Vec::with_capacity(LARGEST_READ_BYTES);
+                if ready!(self.poll_read(cx, &mut early))? {
+                    early.shrink_to_fit();
+                    self.early_bytes += early.capacity();
+                    self.early.push_back(early);
+                }
+            }
+            Poll::Ready(Ok(()))
+        });
+        timeout(STALL, taken).await?
+    }
+
+    fn recharge(&mut self) -> bool {
+        self.charge.set(self.unsent_bytes + self.early_bytes)
+    }
+
+    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut Vec<u8>) -> Poll<io::Result<bool>> {
+        if !self.has_ended {
+            buffer.reserve(FIRST_READ_BYTES);
+            let room = buffer.capacity() - buffer.len();
+            let read = ready!(pin!(self.socket.read_buf(buffer)).poll(cx))?;
+            self.has_ended = read == 0;
+            // A client that fills the buffer has a deep pipeline, which should share a log entry.
+            if read == room {
+                buffer.reserve((4 * room).min(LARGEST_READ_BYTES));
+            }
+        }
+        Poll::Ready(Ok(!self.has_ended))
+    }
+
+    fn poll_unsent(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while let Some(first) = self.unsent.front_mut() {
+            let before = first.len();
+            let written = poll_write(&mut self.socket, cx, first);
+            self.unsent_bytes -= before - first.len();
+            self.recharge();
+            ready!(written)?;
+            self.unsent.pop_front();
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+fn poll_write(
+    socket: &mut Socket,
+    cx: &mut Context<'_>,
+    bytes: &mut impl Buf,
+) -> Poll<io::Result<()>> {
+    while bytes.has_remaining() {
+        match ready!(Pin::new(&mut *socket).poll_write(cx, bytes.chunk()))? {
+            0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+            written => bytes.advance(written),
+        }
+    }
+    Poll::Ready(Ok(()))
+}

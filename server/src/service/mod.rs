@@ -1,0 +1,54 @@
+//! What each command does. A connection hands over its commands in runs of one kind: a run of reads
+//! shares a barrier, and a run of writes shares a log entry on each shard.
+
+mod describe;
+mod ids;
+mod info;
+mod reads;
+mod session;
+mod writes;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+pub use self::session::{Next, Session};
+use self::{ids::Sortables, writes::Fences};
+use crate::{cluster::Cluster, timeline::FriendLists};
+
+pub struct Service {
+    pub cluster: Arc<Cluster>,
+    pub lists: Arc<FriendLists>,
+    pub clients: AtomicUsize,
+    started: Instant,
+    sessions: AtomicU64,
+    /// Commands whose home shard this node could not serve itself.
+    forwarded: AtomicU64,
+    fences: Fences,
+    sortables: Mutex<Sortables>,
+}
+
+impl Service {
+    pub fn new(cluster: Arc<Cluster>, lists: Arc<FriendLists>) -> Self {
+        Self {
+            cluster,
+            lists,
+            clients: 0.into(),
+            started: Instant::now(),
+            sessions: 0.into(),
+            forwarded: 0.into(),
+            fences: Fences::default(),
+            sortables: Mutex::default(),
+        }
+    }
+
+    fn count_forwarded(&self, commands: usize) {
+        if commands > 0 {
+            self.forwarded.fetch_add(commands as u64, Relaxed);
+        }
+    }
+}

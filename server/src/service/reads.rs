@@ -1,0 +1,191 @@
+//! Commands that read.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use roostdb_protocol::{
+    Error, Id,
+    command::{Consistency, Read, Stream},
+    resp::{Replies, TweetRef},
+};
+
+use super::Service;
+use crate::{
+    cluster::ShardSet,
+    layout::ShardId,
+    store::{Found, query},
+    timeline::Reading,
+};
+
+impl Service {
+    /// Passes the barrier for a run of reads.
+    pub async fn begin_reads(&self, consistency: Consistency, reads: &[&Read<'_>]) -> Reading<'_> {
+        let reading = Reading::new(self.cluster.view(consistency), &self.lists);
+        let touched = || {
+            if reads.iter().any(|read| matches!(read, Read::Page(..))) {
+                return self.cluster.layout.shard_ids().collect();
+            }
+            let mut shards = ShardSet::default();
+            reads.iter().for_each(|read| self.homes(read, |home| shards.insert(home)));
+            shards
+        };
+        reading.view.prepare(touched).await;
+        if !self.cluster.hosts_all() {
+            let is_away = |read: &&&Read| {
+                let mut away = false;
+                self.homes(read, |home| away |= self.cluster.replica(home).is_none());
+                away
+            };
+            self.count_forwarded(reads.iter().filter(is_away).count());
+        }
+        reading
+    }
+
+    /// Visits the shard of each of a read's keys.
+    fn homes(&self, read: &Read<'_>, mut visit: impl FnMut(ShardId)) {
+        let placement = &self.cluster.placement;
+        match read {
+            Read::Tweet(id) => visit(placement.of_id(*id)),
+            Read::Tweets(ids) => ids.iter().for_each(|&id| visit(placement.of_id(id))),
+            Read::Page(Stream::User(user) | Stream::Friends(user), _)
+            | Read::Follows { user, .. }
+            | Read::Roll { user, .. }
+            | Read::UserInfo(user)
+            | Read::StreamInfo(user) => visit(placement.of_name(user)),
+            Read::Page(Stream::List(key), _)
+            | Read::ListIds(key, _)
+            | Read::ListLen(key)
+            | Read::Get(key) => {
+                visit(placement.of_name(key));
+            }
+            Read::MultiGet(keys) | Read::Exists(keys) => {
+                keys.iter().for_each(|key| visit(placement.of_name(key)))
+            }
+        }
+    }
+
+    /// Writes nothing to `out` if it fails.
+    pub async fn read(
+        &self,
+        reading: &Reading<'_>,
+        read: &Read<'_>,
+        out: &mut Replies,
+    ) -> Result<(), Error> {
+        let (view, placement) = (&reading.view, &self.cluster.placement);
+        match *read {
+            Read::Page(stream, options) => reading.page(stream, options, out).await?,
+            Read::Get(key) => {
+                write_string(view.ask(placement.of_name(key), query::Get { key }).await??, out)
+            }
+            Read::Tweet(id) => {
+                reading.with_tweets(&[id], true, |found| write_tweet(&found[0], out)).await?
+            }
+            Read::Tweets(ref ids) => tweets(reading, ids, out).await?,
+            Read::Follows { user, ref targets } => {
+                let query = query::Follows { user, targets: targets.clone() };
+                let edges = view.ask(placement.of_name(user), query).await?;
+                out.array(edges.len());
+                edges.into_iter().for_each(|follows| out.integer(u8::from(follows)));
+            }
+            Read::Roll { user, side, cursor, count } => {
+                let query = query::RollPage { user, side, cursor, count };
+                let (users, next) = view.ask(placement.of_name(user), query).await?;
+                out.array(2);
+                out.bulk(itoa::Buffer::new().format(next));
+                out.array(users.len());
+                users.iter().for_each(|user| out.bulk(user));
+            }
+            Read::UserInfo(user) => {
+                let counts = view.ask(placement.of_name(user), query::UserInfo { user }).await?;
+                let query::UserCounts { tweets, following, followers, .. } = counts;
+                out.counts(&[
+                    ("tweets", tweets),
+                    ("following", following),
+                    ("followers", followers),
+                ]);
+            }
+            Read::StreamInfo(user) => {
+                let counts = view.ask(placement.of_name(user), query::UserInfo { user }).await?;
+                out.counts(&[
+                    ("cap", self.cluster.settings.stream_cap.into()),
+                    ("user_len", counts.recent),
+                    ("friends_len", reading.list_len(user).await as u64),
+                ]);
+            }
+            Read::ListIds(key, options) => {
+                let query = query::ListPage { key, window: options.window };
+                out.ids(&view.ask(placement.of_name(key), query).await??);
+            }
+            Read::ListLen(key) => {
+                out.integer(view.ask(placement.of_name(key), query::ListLen { key }).await??)
+            }
+            Read::MultiGet(ref keys) => self.strings(reading, keys, out).await?,
+            Read::Exists(ref keys) => {
+                let queries = self.by_home(keys).map(|(home, keys)| (home, query::Exists { keys }));
+                out.integer(
+                    view.ask_each(queries.collect(), None).await?.into_iter().sum::<usize>(),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn strings(
+        &self,
+        reading: &Reading<'_>,
+        keys: &[&[u8]],
+        out: &mut Replies,
+    ) -> Result<(), Error> {
+        let queries: Vec<_> =
+            self.by_home(keys).map(|(home, keys)| (home, query::MultiGet { keys })).collect();
+        let homes: ShardSet = queries.iter().map(|&(home, _)| home).collect();
+        let answers = reading.view.ask_each(queries, None).await?;
+        let answers = answers.into_iter().collect::<Result<Vec<_>, _>>()?;
+        query::check_reply_size(answers.iter().flatten().flatten().map(Bytes::len))?;
+        let mut answers: Vec<_> = answers.into_iter().map(Vec::into_iter).collect();
+        out.array(keys.len());
+        for key in keys {
+            write_string(
+                answers[homes.rank(self.cluster.placement.of_name(key))].next().flatten(),
+                out,
+            );
+        }
+        Ok(())
+    }
+
+    /// In the order of the shards, and for each in the order of the keys.
+    pub(super) fn by_home<'k>(
+        &self,
+        keys: &[&'k [u8]],
+    ) -> impl Iterator<Item = (ShardId, Vec<&'k [u8]>)> + use<'k> {
+        let mut homes = BTreeMap::<_, Vec<_>>::new();
+        for &key in keys {
+            homes.entry(self.cluster.placement.of_name(key)).or_default().push(key);
+        }
+        homes.into_iter()
+    }
+}
+
+async fn tweets(reading: &Reading<'_>, ids: &[Id], out: &mut Replies) -> Result<(), Error> {
+    let write = |found: &[Found<TweetRef<'_>>]| {
+        query::check_tweets_size(found)?;
+        out.array(found.len());
+        found.iter().for_each(|found| write_tweet(found, out));
+        Ok(())
+    };
+    reading.with_tweets(ids, true, write).await?
+}
+
+fn write_tweet(found: &Found<TweetRef<'_>>, out: &mut Replies) {
+    match found {
+        Found::Live(tweet) => out.tweet(tweet),
+        Found::Deleted | Found::Unknown => out.null(),
+    }
+}
+
+fn write_string(string: Option<Bytes>, out: &mut Replies) {
+    match string {
+        Some(string) => out.bulk(string),
+        None => out.null(),
+    }
+}

@@ -1,0 +1,355 @@
+//! The warm readers' friend lists, and the index that finds them by author.
+//!
+//! A list holds every ID from its floor up that is in the reader's stream, as of the events that
+//! have been fanned out. It may hold deleted IDs too, which reads filter.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use compact_str::CompactString;
+use roostdb_protocol::{Id, Window};
+
+use crate::store::collections::{CappedList, Hash, Index, prefetch};
+
+/// A page, and two ahead.
+const FIRST_DEPTH: usize = 60;
+/// How many readers ahead a fan-out starts loading a list's entries, and twice that its header.
+const AHEAD: usize = 8;
+
+pub struct Lists {
+    readers: Vec<Reader>,
+    by_reader: Index,
+    authors: Vec<Author>,
+    by_author: Index,
+    /// Slots that no author refers to.
+    free: Vec<u32>,
+    /// Slots of dropped lists, which authors may refer to until a sweep has passed.
+    dropped: Vec<u32>,
+    sweep: Option<Sweep>,
+    live_links: usize,
+    dead_links: usize,
+    last_ticket: u64,
+    /// Where eviction looks next.
+    hand: usize,
+    owned_bytes: usize,
+    cap: usize,
+    /// Seconds, kept by the updater so that reads need no clock.
+    pub now: u32,
+}
+
+/// What a fan-out touches comes first, and lies in one cache line.
+#[derive(Default)]
+#[repr(C, align(32))]
+struct Reader {
+    list: CappedList,
+    floor: Id,
+    state: State,
+    read_at: AtomicU32,
+    name: CompactString,
+    /// Tells a builder whether the slot still holds the list that it began.
+    ticket: u64,
+    links: usize,
+}
+
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+enum State {
+    #[default]
+    Dropped,
+    /// It takes every new ID, and waits for the older ones.
+    Building,
+    Ready,
+}
+
+struct Author {
+    name: CompactString,
+    readers: Vec<u32>,
+}
+
+struct Sweep {
+    /// The authors from here on are done.
+    done_from: usize,
+    freeing: Vec<u32>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Ticket {
+    slot: usize,
+    number: u64,
+    /// The list is only being deepened, and is found by its authors already.
+    pub is_linked: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lookup {
+    Covered,
+    /// A list this deep is worth building.
+    Build(usize),
+    Merge,
+}
+
+impl Lists {
+    pub fn new(cap: u32) -> Self {
+        Self {
+            readers: Vec::new(),
+            by_reader: Index::default(),
+            authors: Vec::new(),
+            by_author: Index::default(),
+            free: Vec::new(),
+            dropped: Vec::new(),
+            sweep: None,
+            live_links: 0,
+            dead_links: 0,
+            last_ticket: 0,
+            hand: 0,
+            owned_bytes: 0,
+            cap: cap as usize,
+            now: 0,
+        }
+    }
+
+    /// Drops every list. Gives the old ones, for the caller to free outside its lock.
+    pub fn clear(&mut self) -> Self {
+        let fresh =
+            Self { last_ticket: self.last_ticket, now: self.now, ..Self::new(self.cap as u32) };
+        std::mem::replace(self, fresh)
+    }
+
+    pub fn len(&self) -> usize {
+        let unused = self.free.len() + self.dropped.len();
+        self.readers.len() - unused - self.sweep.as_ref().map_or(0, |sweep| sweep.freeing.len())
+    }
+
+    pub fn list_len(&self, user: &str) -> usize {
+        self.find_reader(user).map_or(0, |slot| self.readers[slot].list.len())
+    }
+
+    pub fn memory(&self) -> usize {
+        let slots =
+            self.readers.len() * size_of::<Reader>() + self.authors.len() * size_of::<Author>();
+        let links = (self.live_links + self.dead_links) * size_of::<u32>();
+        slots + links + self.by_reader.memory() + self.by_author.memory() + self.owned_bytes
+    }
+
+    #[inline]
+    fn find_reader(&self, user: &str) -> Option<usize> {
+        let mut slots = self.by_reader.candidates(Hash::of(user)).map(|slot| slot as usize);
+        slots.find(|&slot| self.readers[slot].name == user)
+    }
+
+    fn find_author(&self, user: &str) -> Option<usize> {
+        let mut places = self.by_author.candidates(Hash::of(user)).map(|at| at as usize);
+        places.find(|&at| self.authors[at].name == user)
+    }
+
+    /// Starts loading the lists that a pipeline is about to read, so that their misses overlap.
+    pub fn prefetch<'a>(&self, users: impl Iterator<Item = &'a str> + Clone) {
+        let slot = |user| self.by_reader.candidates(Hash::of(user)).next();
+        let readers = || users.clone().filter_map(slot).map(|slot| &self.readers[slot as usize]);
+        users.clone().for_each(|user| self.by_reader.prefetch(Hash::of(user)));
+        for reader in readers() {
+            prefetch(reader);
+            prefetch(&reader.name);
+        }
+        readers().for_each(|reader| reader.list.prefetch_page());
+    }
+
+    /// Fills `out`, which is empty, if the list has the whole window.
+    #[inline]
+    pub fn read(&self, user: &str, window: Window, out: &mut Vec<Id>) -> Lookup {
+        let Some(reader) = self.find_reader(user).map(|slot| &self.readers[slot]) else {
+            let depth = (window.count + FIRST_DEPTH * 2 / 3).max(FIRST_DEPTH).min(self.cap);
+            return if window.highest == Id::MAX { Lookup::Build(depth) } else { Lookup::Merge };
+        };
+        if reader.read_at.load(Relaxed) != self.now {
+            reader.read_at.store(self.now, Relaxed);
+        }
+        let reaches_bottom = reader.floor <= window.lowest;
+        if reader.state != State::Ready || (window.oldest && !reaches_bottom) {
+            return Lookup::Merge;
+        }
+        reader.list.read(window, out);
+        if out.len() == window.count || reaches_bottom {
+            return Lookup::Covered;
+        }
+        // A reader who pages off the end gets a list twice as deep. One who jumps past it does not.
+        let wanted = reader.list.len() - out.len() + window.count;
+        out.clear();
+        if wanted <= self.cap && window.highest.0 >= reader.floor.0 - 1 {
+            Lookup::Build((2 * wanted).clamp(reader.list.cap() as usize, self.cap))
+        } else {
+            Lookup::Merge
+        }
+    }
+
+    /// Starts a list, or starts to deepen one. Gives `None` if someone else is at it.
+    pub fn begin(&mut self, user: &str, depth: usize) -> Option<Ticket> {
+        let found = self.find_reader(user);
+        let slot = found.unwrap_or_else(|| self.add_reader(user));
+        let reader = &mut self.readers[slot];
+        if reader.state == State::Building {
+            return None;
+        }
+        self.last_ticket += 1;
+        (reader.state, reader.floor, reader.ticket) = (State::Building, Id::MIN, self.last_ticket);
+        self.owned_bytes -= reader.list.cap() as usize * size_of::<Id>();
+        reader.list.set_cap(reader.list.cap().max(depth as u32));
+        self.owned_bytes += reader.list.cap() as usize * size_of::<Id>();
+        Some(Ticket { slot, number: self.last_ticket, is_linked: found.is_some() })
+    }
+
+    fn add_reader(&mut self, user: &str) -> usize {
+        let slot = self.free.pop().map_or(self.readers.len(), |slot| slot as usize);
+        self.readers.resize_with(self.readers.len().max(slot + 1), Reader::default);
+        self.readers[slot] =
+            Reader { name: user.into(), read_at: self.now.into(), ..Reader::default() };
+        self.by_reader.insert(Hash::of(user), slot as u64);
+        slot
+    }
+
+    fn building(&mut self, ticket: Ticket) -> Option<&mut Reader> {
+        let reader = self.readers.get_mut(ticket.slot);
+        reader.filter(|reader| reader.ticket == ticket.number && reader.state == State::Building)
+    }
+
+    /// From now on the list gets these authors' new tweets.
+    pub fn link(&mut self, ticket: Ticket, authors: &[CompactString]) {
+        let Some(reader) = self.building(ticket) else { return };
+        reader.links += authors.len();
+        self.live_links += authors.len();
+        authors.iter().for_each(|name| self.by_author.prefetch(Hash::of(name.as_str())));
+        for name in authors {
+            let at = self.find_author(name).unwrap_or_else(|| {
+                self.by_author.insert(Hash::of(name.as_str()), self.authors.len() as u64);
+                self.authors.push(Author { name: name.clone(), readers: Vec::new() });
+                self.authors.len() - 1
+            });
+            let readers = &mut self.authors[at].readers;
+            if readers.len() == readers.capacity() {
+                readers.reserve_exact((readers.len() / 4).max(4));
+            }
+            readers.push(ticket.slot as u32);
+        }
+    }
+
+    /// `merged` is the newest `depth` of the stream, or all of it if it has fewer.
+    pub fn finish(&mut self, ticket: Ticket, merged: &[Id], depth: usize) {
+        let Some(reader) = self.building(ticket) else { return };
+        let fallen = reader.list.insert_all(merged).map(|id| Id(id.0 + 1));
+        let unknown_below = merged.last().copied().filter(|_| merged.len() >= depth);
+        reader.floor = reader.floor.max(fallen.max(unknown_below).unwrap_or_default());
+        reader.list.remove_below(reader.floor);
+        reader.state = State::Ready;
+    }
+
+    pub fn abandon(&mut self, ticket: Ticket) {
+        if self.building(ticket).is_some() {
+            self.drop_slot(ticket.slot);
+        }
+    }
+
+    pub fn discard(&mut self, user: &str) {
+        if let Some(slot) = self.find_reader(user) {
+            self.drop_slot(slot);
+        }
+    }
+
+    fn drop_slot(&mut self, slot: usize) {
+        let reader = std::mem::take(&mut self.readers[slot]);
+        self.by_reader.remove(Hash::of(reader.name.as_str()), slot as u64);
+        self.owned_bytes -= reader.list.cap() as usize * size_of::<Id>();
+        self.live_links -= reader.links;
+        self.dead_links += reader.links;
+        self.dropped.push(slot as u32);
+    }
+
+    /// Drops the least recently read of a few lists, if it was last read at or before `idle_since`.
+    pub fn evict(&mut self, idle_since: u32) -> bool {
+        const SAMPLE: usize = 8;
+        let slots = self.readers.len();
+        let ring = (0..slots).map(|step| (self.hand + step) % slots);
+        let warm = ring.filter(|&slot| self.readers[slot].state != State::Dropped).take(SAMPLE);
+        let sample: Vec<_> =
+            warm.map(|slot| (self.readers[slot].read_at.load(Relaxed), slot)).collect();
+        self.hand = sample.last().map_or(0, |&(_, slot)| slot + 1);
+        let idlest = sample.into_iter().min().filter(|&(read_at, _)| read_at <= idle_since);
+        idlest.map(|(_, slot)| self.drop_slot(slot)).is_some()
+    }
+
+    /// Adds or removes `id` in up to `most` of the lists of the first `left` of an author's readers,
+    /// the last first. Gives how many it did, and how many are left. A sweep in between moves
+    /// readers only towards the front, so none is missed.
+    pub fn fan_out(
+        &mut self,
+        author: &str,
+        id: Id,
+        adds: bool,
+        left: usize,
+        most: usize,
+    ) -> (usize, usize) {
+        let Some(at) = self.find_author(author) else { return (0, 0) };
+        let all = &self.authors[at].readers;
+        let end = left.min(all.len());
+        let slots = &all[end.saturating_sub(most)..end];
+        slots.iter().take(2 * AHEAD).for_each(|&slot| prefetch(&self.readers[slot as usize]));
+        for (nth, &slot) in slots.iter().enumerate() {
+            if let Some(&far) = slots.get(nth + 2 * AHEAD) {
+                prefetch(&self.readers[far as usize]);
+            }
+            if let Some(&near) = slots.get(nth + AHEAD) {
+                self.readers[near as usize].list.prefetch_newest();
+            }
+            let reader = &mut self.readers[slot as usize];
+            if !adds {
+                reader.list.remove(id);
+            } else if id >= reader.floor
+                && let Some(Id(fallen)) = reader.list.insert(id)
+            {
+                // A dropped list has no room, so every ID falls off it.
+                reader.floor = Id(fallen.saturating_add(1));
+            }
+        }
+        (slots.len(), end - slots.len())
+    }
+
+    /// Clears about `most` links to dropped lists, once they outnumber the others. Gives whether
+    /// there is more to do.
+    pub fn sweep(&mut self, most: usize) -> bool {
+        if self.sweep.is_none()
+            && self.dead_links + self.dropped.len() > self.live_links + self.len()
+        {
+            let freeing = std::mem::take(&mut self.dropped);
+            self.sweep = Some(Sweep { done_from: self.authors.len(), freeing });
+        }
+        let Some(mut sweep) = self.sweep.take() else { return false };
+        let mut work = 0;
+        while work < most && sweep.done_from > 0 {
+            sweep.done_from -= 1;
+            work += 1 + self.sweep_author(sweep.done_from);
+        }
+        if sweep.done_from == 0 {
+            self.free.extend(sweep.freeing);
+        } else {
+            self.sweep = Some(sweep);
+        }
+        true
+    }
+
+    fn sweep_author(&mut self, at: usize) -> usize {
+        let Author { name, readers } = &mut self.authors[at];
+        let before = readers.len();
+        readers.retain(|&slot| self.readers[slot as usize].state != State::Dropped);
+        readers.shrink_to(readers.len() + readers.len() / 4);
+        self.dead_links -= before - readers.len();
+        if readers.is_empty() {
+            self.by_author.remove(Hash::of(name.as_str()), at as u64);
+            self.authors.swap_remove(at);
+            if let Some(moved) = self.authors.get(at) {
+                self.by_author.replace(
+                    Hash::of(moved.name.as_str()),
+                    self.authors.len() as u64,
+                    at as u64,
+                );
+            }
+        }
+        before
+    }
+}

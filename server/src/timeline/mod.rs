@@ -1,0 +1,15 @@
+//! Pages of tweets, and the friend lists that make most of them cheap.
+//!
+//! A friend stream is a view: the union of the user streams of a reader and of those they follow.
+//! Merging those streams always gives the right page. A friend list caches the newest part of that
+//! merge for a reader who has read lately, and the updater keeps it exact by following every
+//! shard's feed. Lists are never logged or saved, and any of them can be dropped at any time.
+
+mod friends;
+mod hydrate;
+mod lists;
+mod page;
+mod updater;
+
+pub use page::Reading;
+pub use updater::{FriendLists, ListUsage};

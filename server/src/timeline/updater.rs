@@ -1,0 +1,258 @@
+//! Follows every shard's feed, and fans its events out to this node's friend lists.
+//!
+//! All of it happens in short steps under one write lock, so a push needs no lock of its own. A
+//! read that finds the updater a little behind takes a few steps for it. One that finds it far
+//! behind, as after a post to a million warm readers, merges instead of waiting.
+
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{
+        Arc, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use compact_str::CompactString;
+use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
+use tokio::{
+    sync::Notify,
+    task::{JoinSet, yield_now},
+    time::{Instant, sleep, timeout_at},
+};
+
+use super::lists::Lists;
+use crate::{
+    cluster::{Cluster, View},
+    layout::ShardId,
+    store::{
+        Change, FeedBatch,
+        query::{FeedFrom, Query},
+    },
+};
+
+/// Pushes in one hold of the lock: about 50 µs.
+const STEP: usize = 4096;
+/// What finding an author costs, in pushes.
+const EVENT_COST: usize = 8;
+/// The most steps that one run of reads takes for the updater.
+const HELPED_STEPS: usize = 32;
+const BATCH_EVENTS: usize = 1024;
+/// How long a read waits for events that are on their way from a peer.
+const REMOTE_WAIT: Duration = Duration::from_millis(3);
+/// A list that nobody has read for this long costs more to keep than to build again.
+const IDLE_SECONDS: u32 = 24 * 60 * 60;
+
+pub struct FriendLists {
+    cluster: Arc<Cluster>,
+    inner: ShardedLock<Inner>,
+    /// By shard: every event before this position is in the lists.
+    done: Vec<AtomicU64>,
+    advanced: Notify,
+}
+
+pub(super) struct Inner {
+    pub lists: Lists,
+    /// By shard: every event before this position is in the lists or in `backlog`.
+    pub fetched: Vec<u64>,
+    backlog: VecDeque<(ShardId, CompactString, Change)>,
+    /// How many readers the first event of the backlog has yet to reach.
+    left: usize,
+}
+
+pub struct ListUsage {
+    pub readers: usize,
+    pub bytes: usize,
+    /// Events that this node has and has not fanned out.
+    pub lag: u64,
+}
+
+impl FriendLists {
+    pub fn new(cluster: Arc<Cluster>) -> Arc<Self> {
+        let start = |shard| cluster.replica(shard).map_or(0, |replica| replica.feed_end());
+        let fetched: Vec<u64> = cluster.layout.shard_ids().map(start).collect();
+        let done = fetched.iter().map(|&position| position.into()).collect();
+        let lists = Lists::new(cluster.settings.stream_cap);
+        let inner =
+            ShardedLock::new(Inner { lists, fetched, backlog: VecDeque::new(), left: usize::MAX });
+        Arc::new(Self { cluster, inner, done, advanced: Notify::new() })
+    }
+
+    pub fn spawn(self: &Arc<Self>, tasks: &mut JoinSet<io::Result<()>>) {
+        for shard in self.cluster.layout.shard_ids() {
+            tasks.spawn(self.clone().follow(shard));
+        }
+        tasks.spawn(self.clone().tidy());
+    }
+
+    #[inline]
+    pub(super) fn read(&self) -> ShardedLockReadGuard<'_, Inner> {
+        self.inner.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn write(&self) -> ShardedLockWriteGuard<'_, Inner> {
+        self.inner.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn usage(&self) -> ListUsage {
+        let fetched = self.read().fetched.clone();
+        let lag = self.cluster.layout.shard_ids().map(|shard| {
+            let known = self
+                .cluster
+                .replica(shard)
+                .map_or(fetched[shard.index()], |replica| replica.feed_end());
+            known.saturating_sub(self.done(shard))
+        });
+        let (lag, inner) = (lag.sum(), self.read());
+        ListUsage { readers: inner.lists.len(), bytes: inner.lists.memory(), lag }
+    }
+
+    fn done(&self, shard: ShardId) -> u64 {
+        self.done[shard.index()].load(Ordering::Acquire)
+    }
+
+    /// Whether the lists have every event that this view must see.
+    pub(super) async fn catch_up(&self, view: &View<'_>) -> bool {
+        let (mut steps, mut until) = (0, None);
+        for shard in self.cluster.layout.shard_ids() {
+            let Some(mark) = view.feed_mark(shard) else { return false };
+            while self.done(shard) < mark {
+                let advanced = self.advanced.notified();
+                self.pull(shard);
+                steps += 1;
+                if steps > HELPED_STEPS
+                    || self.step().is_some_and(|left| left > HELPED_STEPS * STEP)
+                {
+                    return false;
+                }
+                if self.cluster.replica(shard).is_none()
+                    && self.read().fetched[shard.index()] < mark
+                {
+                    let until = *until.get_or_insert_with(|| Instant::now() + REMOTE_WAIT);
+                    if timeout_at(until, advanced).await.is_err() {
+                        return false;
+                    }
+                }
+            }
+        }
+        true
+    }
+
+    async fn follow(self: Arc<Self>, shard: ShardId) -> io::Result<()> {
+        let mut progress = self.cluster.replica(shard).map(|replica| replica.watch_progress());
+        let mut misses = 0;
+        loop {
+            let query = self.next_query(shard);
+            if let Some(progress) = &mut progress {
+                _ = progress.wait_for(|progress| progress.feed_end > query.position).await;
+                self.pull(shard);
+            } else if let Some(batch) = self.cluster.poll_feed(shard, misses, query).await {
+                self.enqueue(shard, batch);
+            } else {
+                misses += 1;
+            }
+            while self.step().is_some() {
+                yield_now().await;
+            }
+            if progress.is_none() {
+                self.advanced.notify_waiters();
+            }
+        }
+    }
+
+    fn next_query(&self, shard: ShardId) -> FeedFrom {
+        FeedFrom { position: self.read().fetched[shard.index()], most: BATCH_EVENTS }
+    }
+
+    /// Fetches from this node's replica, unless what was last fetched from it is still waiting.
+    fn pull(&self, shard: ShardId) {
+        let query = self.next_query(shard);
+        if let Some(replica) =
+            self.cluster.replica(shard).filter(|_| query.position == self.done(shard))
+        {
+            let batch = query.run(&replica.read());
+            self.enqueue(shard, batch);
+        }
+    }
+
+    fn enqueue(&self, shard: ShardId, batch: FeedBatch) {
+        let mut guard = self.write();
+        let Inner { lists, fetched, backlog, left } = &mut *guard;
+        let position = &mut fetched[shard.index()];
+        if let Some(seen) = position.checked_sub(batch.start) {
+            for (user, change) in batch.events.into_iter().skip(seen as usize) {
+                backlog.push_back((shard, user, change));
+                *position += 1;
+            }
+            return;
+        }
+        // Events were missed, so no list can be trusted.
+        *position = batch.start;
+        let stale = lists.clear();
+        backlog.clear();
+        *left = usize::MAX;
+        for (done, &fetched) in self.done.iter().zip(&*fetched) {
+            done.store(fetched, Ordering::Release);
+        }
+        drop(guard);
+        self.cluster.env.disk.spawn(Box::new(move || drop(stale)));
+    }
+
+    /// Gives `None` once the backlog is empty, and else how many readers the event in hand has left.
+    fn step(&self) -> Option<usize> {
+        let Inner { lists, backlog, left, .. } = &mut *self.write();
+        let mut budget = STEP;
+        while budget > EVENT_COST {
+            let (shard, user, change) = backlog.front()?;
+            let (pushed, unreached) = match *change {
+                Change::Added(id) => lists.fan_out(user, id, true, *left, budget),
+                Change::Removed(id) => lists.fan_out(user, id, false, *left, budget),
+                Change::Rewired => {
+                    lists.discard(user);
+                    (0, 0)
+                }
+            };
+            if unreached > 0 {
+                *left = unreached;
+                return Some(unreached);
+            }
+            budget = budget.saturating_sub(pushed + EVENT_COST);
+            *left = usize::MAX;
+            self.done[shard.index()].fetch_add(1, Ordering::Release);
+            backlog.pop_front();
+        }
+        Some(0)
+    }
+
+    /// Keeps the lists' clock, and frees memory: first that of idle readers, and when the node is
+    /// short of it, anyone's.
+    async fn tidy(self: Arc<Self>) -> io::Result<()> {
+        let (started, cluster) = (Instant::now(), &self.cluster);
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            let now = started.elapsed().as_secs() as u32;
+            loop {
+                let is_short = cluster.memory() > cluster.settings.max_memory / 10 * 9;
+                let more = {
+                    let lists = &mut self.write().lists;
+                    lists.now = now;
+                    let idle_since =
+                        if is_short { Some(now) } else { now.checked_sub(IDLE_SECONDS) };
+                    let evicted =
+                        (0..64).filter(|_| idle_since.is_some_and(|at| lists.evict(at))).count();
+                    let more = lists.sweep(STEP) || evicted > 0;
+                    if is_short && lists.len() == 0 {
+                        lists.clear();
+                    }
+                    cluster.other_memory.store(lists.memory(), Ordering::Relaxed);
+                    more
+                };
+                if !more {
+                    break;
+                }
+                yield_now().await;
+            }
+        }
+    }
+}
