@@ -64,6 +64,9 @@ fn lines(value: &Value<'_>, shape: Shape) -> Vec<String> {
         }
         (Value::Bulk([]), _) => vec![r#""""#.to_owned()],
         (Value::Status(text) | Value::Bulk(text), _) => vec![escaped(text)],
+        (Value::Array(items), Shape::Prose) => {
+            items.iter().flat_map(|item| lines(item, shape)).collect()
+        }
         (Value::Array(items), Shape::Tweets) => page(items),
         (Value::Array(items), _) => match &items[..] {
             [cursor, items] if shape == Shape::Roll => roll(cursor, items),
@@ -202,6 +205,7 @@ mod tests {
         );
         assert_eq!(shown("-ERR no|", Shape::Tweets), "(error) ERR no\n");
         assert_eq!(shown("$6|a|b||", Shape::Prose), "a\nb\n");
+        assert_eq!(shown("*3|+a|+|+  b|", Shape::Prose), "a\n\n  b\n");
     }
 
     #[test]

@@ -44,7 +44,8 @@ impl Client {
 
     /// The list of commands, or the explanation of one.
     pub async fn help(&self, command: Option<&str>) -> Result<String> {
-        self.run(Call::bare(&table::HELP).words(command)).await
+        let lines: Vec<String> = self.run(Call::bare(&table::HELP).words(command)).await?;
+        Ok(lines.join("\n"))
     }
 
     /// The fields of some node's `INFO`. [`Client::for_node`] chooses the node.
