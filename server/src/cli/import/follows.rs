@@ -12,13 +12,12 @@ use compact_str::CompactString;
 use foldhash::{HashMap, HashMapExt};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::HumanCount;
-use roostdb_client::Client;
 
 use super::{
     columns::{Field, Kind, missing},
     input::Input,
     numbers::Numbers,
-    send::{self, Batches},
+    send::{self, Batches, Clients},
     sort::{self, Edge, Sorter},
 };
 
@@ -43,7 +42,7 @@ struct Batch {
     deleted: u64,
 }
 
-pub async fn import(client: &Client, input: Input, exact_order: bool) -> anyhow::Result<String> {
+pub async fn import(clients: &Clients, input: Input, exact_order: bool) -> anyhow::Result<String> {
     let (name, progress) = (input.name(), input.progress.clone());
     let mut batches = send::read_ahead(move |batches| read(&input, exact_order, batches));
     let (mut edges, mut self_follows, mut deleted, added) = (0, 0, 0, AtomicU64::new(0));
@@ -52,7 +51,7 @@ pub async fn import(client: &Client, input: Input, exact_order: bool) -> anyhow:
             let (name, added) = (&name, &added);
             send::concurrently(stream::iter(0..wave.len()).map(Ok), |place| async move {
                 let Follow { line, user, targets } = &wave[place];
-                let changed = send::settle(|| client.follow(user, targets)).await;
+                let changed = send::settle(|| clients.next().follow(user, targets)).await;
                 added.fetch_add(changed.with_context(|| format!("{name}: line {line}"))?, Relaxed);
                 Ok(())
             })

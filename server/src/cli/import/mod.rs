@@ -55,13 +55,13 @@ enum What {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let started = Instant::now();
-    let client = args.target.connect().await?.with_deadline(send::DEADLINE);
+    let clients = send::Clients::connect(&args.target).await?;
     let summary = match args.what {
         What::Follows { source, exact_order } => {
-            follows::import(&client, Input::new(source), exact_order).await?
+            follows::import(&clients, Input::new(source), exact_order).await?
         }
         What::Tweets { source, author } => {
-            tweets::import(&client, Input::new(source), author).await?
+            tweets::import(&clients, Input::new(source), author).await?
         }
     };
     println!("{summary}");

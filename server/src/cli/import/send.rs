@@ -1,19 +1,45 @@
 //! Carries batches from the thread that reads to the calls that write.
 
-use std::{thread, time::Duration};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+    time::Duration,
+};
 
 use anyhow::anyhow;
-use futures_util::{Stream, TryStreamExt};
-use roostdb_client::Error;
+use futures_util::{Stream, TryStreamExt, future::try_join_all};
+use roostdb_client::{Client, Error};
 use tokio::{sync::mpsc, task::coop};
 
+use crate::cli::target::Target;
+
 /// A deployment that is pushing back on writers is slow, not down.
-pub const DEADLINE: Duration = Duration::from_secs(30);
+const DEADLINE: Duration = Duration::from_secs(30);
+/// A node takes only some hundreds of writes from one connection into each disk sync.
+const CLIENTS: usize = 8;
 /// Enough calls to fill the next disk sync while the last is being answered.
 const CALLS_IN_FLIGHT: usize = 8192;
 const BATCHES_AHEAD: usize = 2;
 /// How often a write with an unknown outcome is tried.
 const ATTEMPTS: u32 = 5;
+
+/// Clients that take turns, each with connections of its own.
+pub struct Clients {
+    clients: Vec<Client>,
+    turn: AtomicUsize,
+}
+
+impl Clients {
+    pub async fn connect(target: &Target) -> anyhow::Result<Self> {
+        let clients = try_join_all((0..CLIENTS).map(|_| target.connect())).await?;
+        let clients = clients.iter().map(|client| client.with_deadline(DEADLINE)).collect();
+        Ok(Self { clients, turn: 0.into() })
+    }
+
+    pub fn next(&self) -> &Client {
+        &self.clients[self.turn.fetch_add(1, Ordering::Relaxed) % CLIENTS]
+    }
+}
 
 /// The reading thread's end.
 pub struct Batches<T>(mpsc::Sender<anyhow::Result<T>>);

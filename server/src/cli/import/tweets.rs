@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use compact_str::CompactString;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::HumanCount;
-use roostdb_client::{Client, Code, Draft, Error, Id};
+use roostdb_client::{Code, Draft, Error, Id};
 use roostdb_protocol::id::Layout;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -17,7 +17,7 @@ use super::{
     columns::{Field, Kind, Row, missing},
     input::Input,
     numbers::Numbers,
-    send::{self, Batches},
+    send::{self, Batches, Clients},
 };
 
 const BATCH_TWEETS: usize = 2048;
@@ -46,7 +46,7 @@ struct Batch {
 }
 
 pub async fn import(
-    client: &Client,
+    clients: &Clients,
     input: Input,
     author: Option<String>,
 ) -> anyhow::Result<String> {
@@ -61,7 +61,7 @@ pub async fn import(
         stream::iter(batch.tweets).map(Ok)
     });
     send::concurrently(tweets.try_flatten(), |tweet: Tweet| async move {
-        let stored = tweet.put(client).await;
+        let stored = tweet.put(clients).await;
         added.fetch_add(
             stored.with_context(|| format!("{name}: line {}", tweet.line))?.into(),
             Relaxed,
@@ -142,12 +142,12 @@ impl Tweet {
     }
 
     /// A second run meets the same conflicts, and so ends at the same derived ID.
-    async fn put(&self, client: &Client) -> Result<bool, Error> {
+    async fn put(&self, clients: &Clients) -> Result<bool, Error> {
         let draft = Draft::new(&self.author, &self.text).meta(self.meta.as_bytes());
         let mut id = self.id;
         loop {
             let may_move = self.id_is_derived && id.0 - self.id.0 < PROBES;
-            match send::settle(|| client.put(id, draft, self.time_ms)).await {
+            match send::settle(|| clients.next().put(id, draft, self.time_ms)).await {
                 Err(error) if may_move && error.code() == Some(Code::Conflict) => id.0 += 1,
                 outcome => return outcome,
             }
