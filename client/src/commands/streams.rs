@@ -105,5 +105,7 @@ pub fn source(stream: Stream<'_>) -> (&'static Spec, &[u8]) {
         Stream::User(user) => (&table::STREAM_USER, user.as_bytes()),
         Stream::Friends(user) => (&table::STREAM_FRIENDS, user.as_bytes()),
         Stream::List(key) => (&table::STREAM_LIST, key),
+        Stream::Tag(tag) => (&table::STREAM_TAG, tag.as_bytes()),
+        Stream::Search(query) => (&table::SEARCH, query.as_bytes()),
     }
 }

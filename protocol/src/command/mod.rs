@@ -152,6 +152,9 @@ pub enum Stream<'a> {
     User(&'a str),
     Friends(&'a str),
     List(&'a [u8]),
+    /// With or without its `#`.
+    Tag(&'a str),
+    Search(&'a str),
 }
 
 /// One direction of the follow graph.

@@ -5,6 +5,7 @@ use super::{
     Access, Command, Group, Home, Ids, Read, Session, Shape, Side, Spec, Stream, Write, args::Args,
     parse,
 };
+use crate::limits::MAX_TEXT_BYTES;
 
 macro_rules! commands {
     ($($group:ident {$(
@@ -100,6 +101,15 @@ commands! {
         STREAM_LIST "STREAM.LIST" paged!("key"), Read Name Tweets,
         "Gives a page of the tweets in a list. It passes over IDs that have no tweet.",
         |args| parse::page(Stream::List(args.key()?), args);
+
+        STREAM_TAG "STREAM.TAG" paged!("tag"), Read Anywhere Tweets,
+        "Gives a page of the tweets with a hashtag. The # is optional.",
+        |args| parse::page(Stream::Tag(args.utf8("the tag", MAX_TEXT_BYTES)?), args);
+
+        SEARCH "SEARCH" paged!("query"), Read Anywhere Tweets,
+        "Gives a page of the tweets that match a query. The query is one argument, of words (all \
+         must match), \"a phrase\", a OR b, -word, #tag, @name and from:user.",
+        |args| parse::page(Stream::Search(args.utf8("the query", MAX_TEXT_BYTES)?), args);
 
         STREAM_INFO "STREAM.INFO" "user", Read Name Plain,
         "Gives the cap, and the entries now in a user's two capped lists. The friend list is that \

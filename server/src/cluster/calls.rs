@@ -96,7 +96,7 @@ impl Cluster {
         for (shard, mark, query) in queries {
             answers.push(match self.replica(shard) {
                 Some(replica) if timeout_at(until, replica.reach(mark)).await.is_ok() => {
-                    Some(query.run(&replica.read()))
+                    Some(replica.query(query.steps()).await)
                 }
                 _ => None,
             });

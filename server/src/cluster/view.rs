@@ -158,7 +158,7 @@ impl<'c> View<'c> {
     #[inline]
     pub async fn ask<Q: Query>(&self, shard: ShardId, query: Q) -> Result<Q::Answer, Error> {
         if let Some(replica) = self.here(shard) {
-            return Ok(query.run(&replica.read()));
+            return Ok(replica.query(query.steps()).await);
         }
         let mut answers = Box::pin(self.ask_each(vec![(shard, query)], None)).await?;
         Ok(answers.swap_remove(0))
@@ -172,8 +172,13 @@ impl<'c> View<'c> {
         feeds: Option<&[u64]>,
     ) -> Result<Vec<Q::Answer>, Error> {
         self.need(&queries.iter().map(|&(shard, _)| shard).collect()).await?;
-        let local = |(shard, query): &(ShardId, Q)| Some(query.run(&self.here(*shard)?.read()));
-        let mut answers: Vec<_> = queries.iter().map(local).collect();
+        let mut answers = Vec::with_capacity(queries.len());
+        for (shard, query) in &queries {
+            answers.push(match self.here(*shard) {
+                Some(replica) => Some(replica.query(query.steps()).await),
+                None => None,
+            });
+        }
         let mut patience = BTreeMap::new();
         for attempt in 0.. {
             let mut asks = BTreeMap::<NodeId, Vec<usize>>::new();

@@ -155,6 +155,17 @@ impl Replica {
         self.shared.read()
     }
 
+    /// Runs a query's steps, and lets writers and other tasks in between them.
+    #[inline]
+    pub async fn query<T>(&self, mut step: impl FnMut(&Shard) -> Option<T>) -> T {
+        loop {
+            if let Some(answer) = step(&self.read()) {
+                return answer;
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
     pub fn progress(&self) -> Progress {
         *self.shared.progress.borrow()
     }

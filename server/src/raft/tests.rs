@@ -21,7 +21,7 @@ use crate::{
     store::{
         Setup,
         op::{Answer, Applied, Batch, Op},
-        query::{Get, Query},
+        query::Get,
     },
 };
 

@@ -39,6 +39,7 @@ impl Service {
                     ("memory_keys", &sum(|usage| usage.key_bytes)),
                     ("memory_retry_keys", &sum(|usage| usage.retry_bytes)),
                     ("memory_outbox", &sum(|usage| usage.outbox_bytes)),
+                    ("memory_search", &sum(|usage| usage.search_bytes)),
                     ("memory_friend_lists", &lists.bytes),
                 ],
             ),

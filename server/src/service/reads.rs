@@ -45,6 +45,7 @@ impl Service {
     fn homes(&self, read: &Read<'_>, mut visit: impl FnMut(ShardId)) {
         let placement = &self.cluster.placement;
         match read {
+            Read::Page(Stream::Tag(_) | Stream::Search(_), _) => {}
             Read::Tweet(id) => visit(placement.of_id(*id)),
             Read::Tweets(ids) => ids.iter().for_each(|&id| visit(placement.of_id(id))),
             Read::Page(Stream::User(user) | Stream::Friends(user), _)

@@ -248,9 +248,10 @@ impl Step<'_> {
     }
 
     fn perform(&mut self, effect: Effect<'_>) {
-        let Shard { names, users, tweets, feed, .. } = &mut *self.shard;
+        let Shard { names, users, tweets, feed, index, .. } = &mut *self.shard;
         match effect {
             Effect::StoreBody { id, time_ms, content: Content { author, text, meta } } => {
+                index.add(id.0, author, text);
                 let author = names.intern(author);
                 tweets.insert(&Record { id, author, time_ms, text: text.as_bytes(), meta });
             }

@@ -2,9 +2,11 @@
 //!
 //! ```text
 //! names | users | open segment | tombstones | keys | retry keys | allocator | outbox | feed position
+//! | version of the text analysis | search index
 //! ```
 //!
-//! The indexes are rebuilt on loading. Sealed segments are saved beside this, once each.
+//! Hash indexes are rebuilt on loading, and so is a search index of another version.
+//! Sealed segments are saved beside this, once each.
 
 use std::{io, sync::Arc};
 
@@ -15,6 +17,7 @@ use super::{
     keys::{Entry, EntryList},
     names::NameList,
     retries::RetryList,
+    search::{self, ANALYSIS_VERSION},
     tweets::FrozenTweets,
     users::{User, UserList},
 };
@@ -29,6 +32,7 @@ pub struct Frozen {
     allocator: Allocator,
     outbox: Outbox,
     feed_end: u64,
+    index: search::Frozen,
 }
 
 impl Shard {
@@ -42,6 +46,7 @@ impl Shard {
             allocator: self.allocator.clone(),
             outbox: self.outbox.clone(),
             feed_end: self.feed.end(),
+            index: self.index.freeze(),
         }
     }
 
@@ -52,7 +57,7 @@ impl Shard {
         input: &mut impl io::Read,
     ) -> io::Result<Self> {
         let names = Names::load(input)?;
-        Ok(Self {
+        let mut shard = Self {
             id,
             placement: setup.placement.clone(),
             users: Users::load(input, names.len(), setup.stream_cap)?,
@@ -62,8 +67,19 @@ impl Shard {
             allocator: codec::read(input)?,
             outbox: codec::read(input)?,
             feed: Feed::new(codec::read(input)?, setup.feed_events),
+            index: search::Index::default(),
             names,
-        })
+        };
+        if codec::read::<u32>(input)? == ANALYSIS_VERSION {
+            shard.index = search::Index::read(input)?;
+        } else {
+            io::copy(input, &mut io::sink())?;
+            for record in shard.tweets.iter() {
+                let text = String::from_utf8_lossy(record.text);
+                shard.index.add(record.id.0, shard.names.get(record.author), &text);
+            }
+        }
+        Ok(shard)
     }
 }
 
@@ -72,7 +88,13 @@ impl Frozen {
         &self.tweets.sealed
     }
 
-    pub fn save<W: io::Write>(&self, out: &mut W) -> io::Result<()> {
+    pub fn save(&self, out: &mut impl io::Write) -> io::Result<()> {
+        self.save_facts(out)?;
+        codec::write(&ANALYSIS_VERSION, out)?;
+        self.index.write(out)
+    }
+
+    fn save_facts<W: io::Write>(&self, out: &mut W) -> io::Result<()> {
         save_all(self.names.iter(), codec::write, out)?;
         save_all(self.users.iter(), User::save, out)?;
         Segment::save(&self.tweets.open, out)?;
@@ -82,7 +104,8 @@ impl Frozen {
         codec::write(&(&self.allocator, &self.outbox, self.feed_end), out)
     }
 
-    /// The same on every replica that has applied the same entries.
+    /// The same on every replica that has applied the same entries. It leaves out the search index,
+    /// whose runs depend on when the replica last loaded it.
     pub fn digest(&self) -> io::Result<u64> {
         let mut hasher = io::BufWriter::new(Xxh3::new());
         save_all(
@@ -90,7 +113,7 @@ impl Frozen {
             |segment, out| codec::write(&segment.digest(), out),
             &mut hasher,
         )?;
-        self.save(&mut hasher)?;
+        self.save_facts(&mut hasher)?;
         Ok(hasher.into_inner()?.digest())
     }
 }

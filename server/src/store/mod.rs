@@ -17,6 +17,8 @@ mod outbox;
 pub mod query;
 mod record;
 mod retries;
+pub mod search;
+mod search_query;
 mod segment;
 mod tweets;
 mod user_stream;
@@ -68,6 +70,7 @@ pub struct Shard {
     allocator: Allocator,
     outbox: Outbox,
     feed: Feed,
+    index: search::Index,
 }
 
 /// Where [`Shard::look_up`] finds a tweet.
@@ -87,11 +90,13 @@ pub struct Usage {
     pub key_bytes: usize,
     pub retry_bytes: usize,
     pub outbox_bytes: usize,
+    pub search_bytes: usize,
 }
 
 impl Usage {
     pub fn bytes(&self) -> usize {
-        self.tweet_bytes + self.user_bytes + self.key_bytes + self.retry_bytes + self.outbox_bytes
+        let facts = self.tweet_bytes + self.user_bytes + self.key_bytes;
+        facts + self.retry_bytes + self.outbox_bytes + self.search_bytes
     }
 }
 
@@ -108,6 +113,7 @@ impl Shard {
             allocator: Allocator::default(),
             outbox: Outbox::default(),
             feed: Feed::new(0, setup.feed_events),
+            index: search::Index::default(),
         }
     }
 
@@ -186,6 +192,15 @@ impl Shard {
             key_bytes: self.keys.memory(),
             retry_bytes: self.retries.memory(),
             outbox_bytes: self.outbox.bytes(),
+            search_bytes: self.index.memory(),
         }
+    }
+}
+
+impl search::Tweets for Shard {
+    #[inline]
+    fn get(&self, id: u64) -> Option<(&str, &str)> {
+        let record = self.tweets.get(Id(id)).live()?;
+        Some((self.names.get(record.author), simdutf8::basic::from_utf8(record.text).ok()?))
     }
 }

@@ -1,4 +1,4 @@
-//! Reads. Each is a batch, runs at once under the shard's read lock, and can be sent to a peer.
+//! Reads. Each is a batch, runs in short steps under the shard's read lock, and can be sent to a peer.
 
 use bytes::Bytes;
 use compact_str::CompactString;
@@ -7,17 +7,27 @@ use roostdb_protocol::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+pub use super::search_query::Search;
 use super::{FeedBatch, Found, Shard, Source, names::NameNo};
 use crate::codec;
 
 pub trait Query: Send + Sync {
     type Answer: Serialize + DeserializeOwned + Send;
 
-    fn run(&self, shard: &Shard) -> Self::Answer;
+    /// Gives a step to call, each time under the read lock, until it answers.
+    fn steps(&self) -> impl FnMut(&Shard) -> Option<Self::Answer> + Send;
 
     fn for_peer(&self) -> AnyQuery<'_>;
 }
 
+pub type EncodedSteps<'a> = Box<dyn FnMut(&Shard) -> Option<Bytes> + Send + 'a>;
+
+fn encoded(query: &impl Query) -> EncodedSteps<'_> {
+    let mut step = query.steps();
+    Box::new(move |shard| step(shard).map(|answer| codec::encode(&answer)))
+}
+
+/// Defines the queries that take one step.
 macro_rules! queries {
     ($(
         $(#[$doc:meta])*
@@ -29,13 +39,20 @@ macro_rules! queries {
             #[derive(Debug, Clone, Serialize, Deserialize)]
             pub struct $name$(<$life>)? { $($(#[$attribute])* pub $field: $type),* }
 
+            impl$(<$life>)? $name$(<$life>)? {
+                #[inline]
+                pub fn run(&self, $shard: &Shard) -> $answer {
+                    let Self { $($field),* } = self;
+                    $body
+                }
+            }
+
             impl$(<$life>)? Query for $name$(<$life>)? {
                 type Answer = $answer;
 
                 #[inline]
-                fn run(&self, $shard: &Shard) -> $answer {
-                    let Self { $($field),* } = self;
-                    $body
+                fn steps(&self) -> impl FnMut(&Shard) -> Option<$answer> + Send {
+                    |shard| Some(self.run(shard))
                 }
 
                 fn for_peer(&self) -> AnyQuery<'_> {
@@ -47,12 +64,14 @@ macro_rules! queries {
         /// A query on its way to a peer.
         #[derive(Debug, Serialize, Deserialize)]
         #[serde(bound(deserialize = "'de: 'a"))]
-        pub enum AnyQuery<'a> { $($name($name$(<$life>)?)),* }
+        pub enum AnyQuery<'a> { $($name($name$(<$life>)?),)* Search(Search<'a>) }
 
         impl AnyQuery<'_> {
-            /// Gives the encoded answer.
-            pub fn run(&self, shard: &Shard) -> Bytes {
-                match self { $(Self::$name(query) => codec::encode(&query.run(shard))),* }
+            pub fn steps(&self) -> EncodedSteps<'_> {
+                match self {
+                    $(Self::$name(query) => encoded(query),)*
+                    Self::Search(query) => encoded(query),
+                }
             }
         }
     };

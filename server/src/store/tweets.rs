@@ -111,6 +111,15 @@ impl Tweets {
         &segment.bytes()[at as usize % SEGMENT_BYTES..]
     }
 
+    /// The live tweets, in the order they arrived.
+    pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
+        let segments = self.sealed.iter().map(Arc::as_ref).chain([&self.open]);
+        let records = segments
+            .map(Segment::bytes)
+            .flat_map(|mut rest| std::iter::from_fn(move || Record::take(&mut rest)));
+        records.filter(|record| self.get(record.id) != Found::Deleted)
+    }
+
     /// The caller knows that the ID is [`Found::Unknown`].
     pub fn insert(&mut self, record: &Record<'_>) {
         let (size, used) = (record.size(), self.open.bytes().len());

@@ -8,6 +8,7 @@ use roostdb_protocol::{Error, Id, Window};
 use super::{
     FriendLists, Reading,
     lists::{Lookup, Ticket},
+    page::best,
 };
 use crate::{
     layout::ShardId,
@@ -108,9 +109,6 @@ impl Reading<'_> {
         }
         let queries =
             homes.into_iter().map(|(home, authors)| (home, Merge { authors, window })).collect();
-        let mut ids = self.view.ask_each(queries, feeds).await?.concat();
-        ids.sort_by(|a, b| b.cmp(a));
-        window.keep(&mut ids);
-        Ok(ids)
+        Ok(best(self.view.ask_each(queries, feeds).await?, window))
     }
 }

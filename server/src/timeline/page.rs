@@ -19,7 +19,7 @@ use crate::{
     cluster::View,
     store::{
         Found,
-        query::{ListPage, Merge},
+        query::{ListPage, Merge, Search},
     },
 };
 
@@ -124,7 +124,19 @@ impl<'a> Reading<'a> {
             Stream::List(key) => {
                 self.view.ask(placement.of_name(key), ListPage { key, window }).await?
             }
+            Stream::Tag(tag) => {
+                Box::pin(self.search(Search::new(tag, true, window)?, window)).await
+            }
+            Stream::Search(query) => {
+                Box::pin(self.search(Search::new(query, false, window)?, window)).await
+            }
         }
+    }
+
+    async fn search(&self, search: Search<'_>, window: Window) -> Result<Vec<Id>, Error> {
+        let queries = self.view.cluster.layout.shard_ids().map(|shard| (shard, search.clone()));
+        let answers = self.view.ask_each(queries.collect(), None).await?;
+        Ok(best(answers.into_iter().collect::<Result<_, _>>()?, window))
     }
 
     /// Waits a moment for the shard of `id`. Gives whether the page should go on waiting for bodies.
@@ -150,6 +162,14 @@ impl<'a> Reading<'a> {
         }
         Ok(true)
     }
+}
+
+/// The window's part of what several shards gave for it.
+pub(super) fn best(parts: Vec<Vec<Id>>, window: Window) -> Vec<Id> {
+    let mut ids = parts.concat();
+    ids.sort_by(|a, b| b.cmp(a));
+    window.keep(&mut ids);
+    ids
 }
 
 #[inline]

@@ -26,10 +26,7 @@ use super::lists::Lists;
 use crate::{
     cluster::{Cluster, View},
     layout::ShardId,
-    store::{
-        Change, FeedBatch,
-        query::{FeedFrom, Query},
-    },
+    store::{Change, FeedBatch, query::FeedFrom},
 };
 
 /// Pushes in one hold of the lock: about 50 µs.

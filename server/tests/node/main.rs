@@ -8,6 +8,7 @@ mod durability;
 mod ids;
 mod manual;
 mod real_data;
+mod search;
 mod streams;
 mod transcripts;
 mod wire;
