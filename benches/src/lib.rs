@@ -1,1 +1,20 @@
-//! Benchmarks of roostdb beside its peers.
+//! Benchmarks of roostdb beside its peers, on Linux.
+//!
+//! A suite (`node`, `cluster`) starts `stores` as child processes, has `load` drive the same
+//! operations against each, and fills a `report`. A new kind of work is an operation type and a
+//! [`load::Session`] for each store that performs it.
+
+// Everything runs on one thread, so no future needs a `Send` bound.
+#![allow(async_fn_in_trait)]
+
+pub mod cluster;
+pub mod failover;
+pub mod load;
+pub mod memory;
+pub mod node;
+pub mod options;
+pub mod process;
+pub mod report;
+pub mod resp;
+pub mod stores;
+pub mod timeline;

@@ -1,0 +1,63 @@
+use anyhow::{Result, anyhow};
+use clap::{Parser, Subcommand};
+use roostdb_bench::options::Options;
+use roostdb_bench::process::Tether;
+use roostdb_bench::report::Report;
+use roostdb_bench::{cluster, node};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Starts roostdb and its peers on loopback, runs the same work on each and prints the results.
+///
+/// Their data goes under TMPDIR, which should be a real disk for synced writes to mean anything.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// One durable node beside Redis
+    Node(node::Args),
+    /// Three nodes beside etcd and Redis
+    Cluster(cluster::Args),
+    #[command(hide = true)]
+    Tether(Tether),
+}
+
+fn main() -> Result<()> {
+    let Cli { command, options } = Cli::parse();
+    match command {
+        Command::Node(args) => run(&options, async |out| node::run(&options, &args, out).await),
+        Command::Cluster(args) => {
+            run(&options, async |out| cluster::run(&options, &args, out).await)
+        }
+        Command::Tether(tether) => Err(tether.exec()),
+    }
+}
+
+/// Prints what the suite measured even if it then failed. A signal drops the suite, which ends
+/// its servers and removes their data.
+fn run(options: &Options, suite: impl AsyncFnOnce(&mut Report) -> Result<()>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut report = Report::default();
+    let outcome = runtime.block_on(async {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        tokio::select! {
+            outcome = suite(&mut report) => outcome,
+            _ = interrupt.recv() => Err(anyhow!("interrupted")),
+            _ = terminate.recv() => Err(anyhow!("terminated")),
+        }
+    });
+    report.failure = outcome.as_ref().err().map(|error| format!("{error:#}"));
+    if options.json {
+        println!("{}", serde_json::to_string_pretty(&report)?);
+    } else if !report.is_empty() {
+        print!("{report}");
+    }
+    outcome
+}
