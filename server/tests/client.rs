@@ -13,7 +13,7 @@ use roostdb_client::{
     Client, Code, Consistency, Cursor, Draft, Error, Id, IdKind, Options, Page, PostOptions,
     ReadFrom, Stream,
 };
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, WaitOptions, waitpid};
 use tokio::net::{TcpListener, TcpStream};
 
 /// Only keeps a broken test from hanging.
@@ -30,6 +30,12 @@ fn patient() -> Options {
 
 async fn connect(addr: &str) -> Client {
     Client::connect_with(&[addr], patient()).await.unwrap()
+}
+
+/// Returns once every thread has stopped, which is some time after the signal is sent.
+fn pause(node: &Node) {
+    node.signal(Signal::STOP);
+    waitpid(Pid::from_raw(node.pid() as i32), WaitOptions::UNTRACED).unwrap();
 }
 
 /// A stream's IDs, newest first.
@@ -158,7 +164,7 @@ async fn deadlines_and_cancellation_cross_no_replies() {
     client.set("b", "2").await.unwrap();
     client.ping().await.unwrap();
 
-    node.signal(Signal::STOP);
+    pause(&node);
     let hasty = client.with_deadline(Duration::from_millis(50));
     assert!(client.get("a").now_or_never().is_none());
     assert_eq!(hasty.get("a").await, Err(Error::TimedOut));
@@ -240,7 +246,7 @@ async fn posts_outlive_a_killed_leader() {
 
 #[tokio::test]
 async fn posts_outlive_a_paused_leader() {
-    fail_over(|node| node.signal(Signal::STOP)).await;
+    fail_over(|node| pause(node)).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
