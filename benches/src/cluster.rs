@@ -7,12 +7,11 @@ use anyhow::Result;
 
 use crate::failover::{PROBE_INTERVAL, outages};
 use crate::load::{DEPTHS, Measurement, Session, Shape, Store, measure_for, perform_all};
-use crate::memory;
 use crate::options::{Options, parse_seconds, selects};
 use crate::process::{Cores, Server};
 use crate::report::{Figure, Report, Speedup, Target, announce};
 use crate::stores::{Etcd, Redis, Roost};
-use crate::timeline::{Dataset, History, Op, Source, Stream, verify};
+use crate::timeline::{Dataset, History, Op, Source, Stream, on_redis, on_roost, verify};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -131,7 +130,8 @@ impl<'a> Suite<'a> {
         let mut theirs: Vec<Measurement> = Vec::new();
         if !self.options.no_peer {
             let redis = Redis::start(&self.options.redis, &self.cores).await?;
-            memory::load_redis(&redis, &history).await?;
+            announce("loading Redis");
+            on_redis::load(&redis, &history).await?;
             verify::pages(&redis, &history).await?;
             theirs = self.measure(&redis, shapes, self.dataset.posts()).await?;
             verify::fan_out(&redis, self.dataset).await?;
@@ -207,7 +207,8 @@ impl<'a> Suite<'a> {
     async fn start_loaded(&self) -> Result<(Roost, History<'a>)> {
         let roost = self.start(self.args.shards).await?;
         let history = History::new(self.dataset);
-        memory::load_roost(&roost, &history).await?;
+        announce("loading roostdb");
+        on_roost::load(&roost, &history).await?;
         perform_all(&roost, Shape::depth(16), self.dataset.first_pages()).await?;
         roost.expect_warm(self.dataset.users.len()).await?;
         verify::pages(&roost, &history).await?;

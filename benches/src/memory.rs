@@ -20,23 +20,21 @@ pub struct Growth {
 }
 
 pub async fn load_roost(roost: &Roost, history: &History<'_>) -> Result<Growth> {
-    eprintln!("loading roostdb");
     let mut growth = Growth::default();
     for stage in Stage::ALL {
         let indexed = roost.info_sum("memory_search").await? as f64;
         growth.resident[stage as usize] =
-            grow(roost, on_roost::load(roost, history, stage)).await?;
+            grow(roost, on_roost::load_stage(roost, history, stage)).await?;
         growth.search = roost.info_sum("memory_search").await? as f64 - indexed;
     }
     Ok(growth)
 }
 
 pub async fn load_redis(redis: &Redis, history: &History<'_>) -> Result<Growth> {
-    eprintln!("loading Redis");
     let mut growth = Growth::default();
     for stage in Stage::ALL {
         growth.resident[stage as usize] =
-            grow(redis, on_redis::load(redis, history, stage)).await?;
+            grow(redis, on_redis::load_stage(redis, history, stage)).await?;
     }
     on_redis::finish_load(redis, history).await?;
     Ok(growth)

@@ -12,7 +12,9 @@ use crate::process::Cores;
 use crate::report::{Figure, Report, Speedup, Target, announce};
 use crate::stores::{Redis, Roost};
 use crate::timeline::on_roost::NextId;
-use crate::timeline::{DEEP, Dataset, History, Op, PAGE, Source, Stream, verify};
+use crate::timeline::{
+    DEEP, Dataset, History, Op, PAGE, Source, Stream, on_redis, on_roost, verify,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,6 +37,7 @@ enum Work {
     Memory,
     /// Friend pages of warm readers
     Page,
+    /// User pages
     UserPage,
     /// Friend pages 500 tweets down
     DeepPage,
@@ -42,7 +45,9 @@ enum Work {
     Post,
     /// DeathStarBench's 60% friend pages, 30% user pages and 10% posts
     Mix,
+    /// GET of 200 bytes
     Get,
+    /// Synced SET of 200 bytes
     Set,
     /// ID.NEXT
     Ids,
@@ -96,19 +101,32 @@ impl Suite<'_> {
     /// Leaves every reader warm.
     async fn load(&mut self, history: &History<'_>) -> Result<()> {
         let (dataset, shape) = (history.dataset, Shape::depth(16));
-        let our_growth = memory::load_roost(&self.roost, history).await?;
+        let weighs = self.wants(&[Work::Memory]);
+        let (mut our_growth, mut their_growth) = (None, None);
+        announce("loading roostdb");
+        if weighs {
+            our_growth = Some(memory::load_roost(&self.roost, history).await?);
+        } else {
+            on_roost::load(&self.roost, history).await?;
+        }
+        announce("cold pages");
         let ours = measure_all(&self.roost, shape, dataset.first_pages()).await?;
         self.roost.expect_warm(dataset.users.len()).await?;
 
-        let (mut their_growth, mut theirs) = (None, None);
+        let mut theirs = None;
         if let Some(redis) = &self.redis {
-            their_growth = Some(memory::load_redis(redis, history).await?);
+            announce("loading Redis");
+            if weighs {
+                their_growth = Some(memory::load_redis(redis, history).await?);
+            } else {
+                on_redis::load(redis, history).await?;
+            }
             theirs = Some(measure_all(redis, shape, dataset.first_pages()).await?);
         }
         if self.wants(&[Work::ColdPage]) {
             self.report.rate("Cold friend page, depth 16", ours, theirs, None);
         }
-        if self.wants(&[Work::Memory]) {
+        if let Some(our_growth) = our_growth {
             let peer = self.redis.as_ref().zip(their_growth.as_ref());
             memory::report(self.report, history, (&self.roost, &our_growth), peer).await?;
         }

@@ -21,7 +21,14 @@ const FOLLOWERS: &[u8] = b"i";
 const TRIM_EVERY: u64 = 32;
 
 /// Loads the tweets under the IDs that roostdb gave them.
-pub async fn load(redis: &Redis, history: &History<'_>, stage: Stage) -> Result<()> {
+pub async fn load(redis: &Redis, history: &History<'_>) -> Result<()> {
+    for stage in Stage::ALL {
+        load_stage(redis, history, stage).await?;
+    }
+    finish_load(redis, history).await
+}
+
+pub async fn load_stage(redis: &Redis, history: &History<'_>, stage: Stage) -> Result<()> {
     let mut connection = redis.open().await?;
     if let Stage::Edges = stage {
         load_sets(&mut connection, FOLLOWING, &history.dataset.following).await?;

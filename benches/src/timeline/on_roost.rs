@@ -30,7 +30,14 @@ pub trait Command {
     fn check(&self, reply: Reply<'_>) -> Result<()>;
 }
 
-pub async fn load(roost: &Roost, history: &History<'_>, stage: Stage) -> Result<()> {
+pub async fn load(roost: &Roost, history: &History<'_>) -> Result<()> {
+    for stage in Stage::ALL {
+        load_stage(roost, history, stage).await?;
+    }
+    Ok(())
+}
+
+pub async fn load_stage(roost: &Roost, history: &History<'_>, stage: Stage) -> Result<()> {
     const TARGETS_A_COMMAND: usize = 1000;
     /// Each carries a hundred edges or so.
     const FOLLOWS: Shape = Shape { depth: 16, ..Shape::BULK };
