@@ -85,6 +85,14 @@ impl Workload {
         }
     }
 
+    /// The chance that a tweet is by a given user, for the prolific and for the rest, each with
+    /// its share of the users.
+    pub fn author_classes(&self) -> [(f64, f64); 2] {
+        let (users, prolific) = (f64::from(self.users), 1.0 / f64::from(PROLIFIC_STRIDE));
+        [(PROLIFIC_SHARE, prolific), (1.0 - PROLIFIC_SHARE, 1.0 - prolific)]
+            .map(|(tweets, class)| (tweets / (class * users), class))
+    }
+
     /// The reader of the next page: any user, with equal chances.
     pub fn reader(&self, rng: &mut impl Rng) -> u32 {
         rng.random_range(0..self.users)

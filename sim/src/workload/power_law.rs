@@ -2,6 +2,8 @@
 
 use rand::Rng;
 
+use crate::solve::threshold;
+
 /// Gives rank `r` of `0..ranks` a weight near `(r + offset)^-exponent`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct PowerLaw {
@@ -24,16 +26,8 @@ impl PowerLaw {
 
     /// The steepest law of this exponent whose first rank takes at most `share` of the draws.
     pub(super) fn with_top_share(ranks: u32, exponent: f64, share: f64) -> Self {
-        let (mut steep, mut flat): (f64, f64) = (1.0, f64::from(ranks.max(1)) * 100.0);
-        for _ in 0..50 {
-            let middle = (steep * flat).sqrt();
-            if Self::new(ranks, exponent, middle).share(0) > share {
-                steep = middle;
-            } else {
-                flat = middle;
-            }
-        }
-        Self::new(ranks, exponent, flat)
+        let law = |offset: f64| Self::new(ranks, exponent, offset);
+        law(threshold(1.0, f64::from(ranks) * 100.0, |offset| law(offset).share(0) <= share))
     }
 
     /// The probability that a draw gives `rank`.

@@ -1,0 +1,14 @@
+//! Measurements of real servers on this machine, to fit a profile and to test it.
+//!
+//! All the nodes of a deployment share one core and the load runs on another, so that saturation
+//! means the same on any machine. Costs are CPU time, which other programs disturb least.
+
+mod calibrate;
+mod connection;
+mod deployment;
+mod fit;
+mod rig;
+mod validate;
+
+pub use calibrate::calibrate;
+pub use validate::validate;
