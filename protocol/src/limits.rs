@@ -14,6 +14,15 @@ pub const MAX_KEY_BYTES: usize = 64 * KIB;
 /// A value travels in one log entry, and the shard's other writes queue behind it.
 pub const MAX_VALUE_BYTES: usize = 16 * MIB;
 
+/// Besides those in the text.
+pub const MAX_MENTIONS: usize = 1000;
+/// A read that has passed over this many entries without filling its page gets `LIMIT`.
+pub const MAX_SCAN: usize = 200_000;
+/// The most ancestors that `TWEET.THREAD` gives.
+pub const MAX_THREAD: usize = 10_000;
+/// A client that has gone is noticed when its `BLOCK` ends.
+pub const MAX_BLOCK: Duration = Duration::from_secs(300);
+
 pub const DEFAULT_PAGE: usize = 20;
 /// The largest `COUNT` of a page or a roll.
 pub const MAX_PAGE: usize = 1000;

@@ -5,10 +5,14 @@ use serde::{Deserialize, Serialize};
 use crate::{Id, limits::DEFAULT_PAGE};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct PageOptions {
+pub struct PageOptions<'a> {
     pub window: Window,
     /// IDs in place of tweets.
     pub ids_only: bool,
+    pub no_replies: bool,
+    pub no_reposts: bool,
+    /// Whose blocks, mutes, likes and reposts apply.
+    pub viewer: Option<&'a str>,
 }
 
 /// `count` IDs from one end of an inclusive range. The range is empty if `lowest > highest`.

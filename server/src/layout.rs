@@ -244,6 +244,10 @@ pub struct Placement {
 }
 
 impl Placement {
+    pub fn shards(&self) -> usize {
+        self.shards
+    }
+
     pub fn of_slot(&self, slot: Slot) -> ShardId {
         self.owners[usize::from(slot.0)]
     }

@@ -1,5 +1,7 @@
 //! Pages of user streams, friend streams and lists.
 
+use std::borrow::Cow;
+
 use roostdb_protocol::{
     Id,
     command::{Spec, Stream, table},
@@ -85,13 +87,13 @@ impl Client {
     /// A page of a stream. Only the stream's end makes it short.
     pub async fn page(&self, stream: Stream<'_>, page: Page) -> Result<Vec<Tweet>> {
         let (spec, name) = source(stream);
-        self.run(page.call(spec, name)).await
+        self.run(page.call(spec, &name)).await
     }
 
     /// The IDs of [`Self::page`]'s tweets.
     pub async fn page_ids(&self, stream: Stream<'_>, page: Page) -> Result<Vec<Id>> {
         let (spec, name) = source(stream);
-        self.run(page.call(spec, name).words(["IDS"])).await
+        self.run(page.call(spec, &name).words(["IDS"])).await
     }
 
     pub async fn stream_info(&self, user: &str) -> Result<StreamInfo> {
@@ -100,12 +102,15 @@ impl Client {
 }
 
 /// The command that reads a stream, and its first argument.
-pub fn source(stream: Stream<'_>) -> (&'static Spec, &[u8]) {
-    match stream {
+pub fn source(stream: Stream<'_>) -> (&'static Spec, Cow<'_, [u8]>) {
+    let (spec, name) = match stream {
         Stream::User(user) => (&table::STREAM_USER, user.as_bytes()),
         Stream::Friends(user) => (&table::STREAM_FRIENDS, user.as_bytes()),
+        Stream::Mentions(user) => (&table::STREAM_MENTIONS, user.as_bytes()),
         Stream::List(key) => (&table::STREAM_LIST, key),
         Stream::Tag(tag) => (&table::STREAM_TAG, tag.as_bytes()),
         Stream::Search(query) => (&table::SEARCH, query.as_bytes()),
-    }
+        Stream::Replies(id) => return (&table::STREAM_REPLIES, id.to_string().into_bytes().into()),
+    };
+    (spec, name.into())
 }

@@ -38,6 +38,12 @@ impl<'a> Args<'a> {
         found
     }
 
+    pub fn flag(&mut self, flag: &str, is_set: &mut bool) -> bool {
+        let found = self.take(flag);
+        *is_set |= found;
+        found
+    }
+
     /// Takes `option` and its value if they come next.
     pub fn option<T>(
         &mut self,

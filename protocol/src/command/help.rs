@@ -12,7 +12,11 @@ A page lists tweets, highest ID first. Its bounds are exclusive:
   SINCE id   the newest of those newer than
   AFTER id   the oldest of those newer than
   IDS        IDs in place of tweets
+  NOREPLIES  leave replies out; NOREPOSTS does the same for reposts
+  AS viewer  apply the viewer's blocks and mutes, and say what they have liked and reposted
 ";
+const ROLLS: &str =
+    "A roll is a cursor and items, the latest first. Cursor 0 starts and ends it.\n";
 
 pub fn syntax(spec: &Spec) -> String {
     format!("{} {}", spec.name, spec.usage).trim_end().to_owned()
@@ -26,7 +30,11 @@ fn groups() -> impl Iterator<Item = (Group, &'static [&'static Spec])> {
 pub fn help(command: Option<&[u8]>) -> Result<String, Error> {
     let Some(name) = command else { return Ok(overview()) };
     let spec = find(name).ok_or_else(|| unknown_command(name))?;
-    let pages = if spec.usage.contains("BEFORE") { PAGES } else { "" };
+    let pages = match spec.usage {
+        usage if usage.contains("NOREPLIES") => PAGES,
+        usage if usage.contains("CURSOR") && usage.contains("AS viewer") => ROLLS,
+        _ => "",
+    };
     Ok(format!("{}\n{}\n{pages}", syntax(spec), spec.summary))
 }
 

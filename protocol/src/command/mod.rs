@@ -8,7 +8,7 @@ pub mod table;
 pub use table::TABLE;
 
 use self::args::Args;
-use crate::{Error, Id, IdKind, PageOptions, Slot, resp::Arguments};
+use crate::{Error, Id, IdKind, PageOptions, Slot, Window, resp::Arguments};
 
 /// One row of [`TABLE`].
 pub struct Spec {
@@ -26,6 +26,7 @@ pub struct Spec {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Group {
     Tweets,
+    Reactions,
     Users,
     Streams,
     Lists,
@@ -116,6 +117,7 @@ pub fn parse(mut words: Arguments<'_>) -> Result<(&'static Spec, Command<'_>), E
 pub enum Command<'a> {
     Read(Read<'a>),
     Write(Write<'a>),
+    Poll(Poll<'a>),
     Ids(Ids<'a>),
     Session(Session<'a>),
 }
@@ -132,14 +134,15 @@ impl<'a> Command<'a> {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Read<'a> {
-    Tweet(Id),
-    Tweets(Vec<Id>),
-    Page(Stream<'a>, PageOptions),
+    Tweet { id: Id, viewer: Option<&'a str> },
+    Tweets { ids: Vec<Id>, viewer: Option<&'a str> },
+    Thread { id: Id, viewer: Option<&'a str> },
+    Page(Stream<'a>, PageOptions<'a>),
     Follows { user: &'a str, targets: Vec<&'a str> },
-    Roll { user: &'a str, side: Side, cursor: u64, count: usize },
+    Roll { roll: Roll<'a>, cursor: u64, count: usize, viewer: Option<&'a str> },
     UserInfo(&'a str),
     StreamInfo(&'a str),
-    ListIds(&'a [u8], PageOptions),
+    ListIds(&'a [u8], Window),
     ListLen(&'a [u8]),
     Get(&'a [u8]),
     MultiGet(Vec<&'a [u8]>),
@@ -155,22 +158,55 @@ pub enum Stream<'a> {
     /// With or without its `#`.
     Tag(&'a str),
     Search(&'a str),
+    Mentions(&'a str),
+    /// The direct replies to a tweet.
+    Replies(Id),
 }
 
-/// One direction of the follow graph.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Roll<'a> {
+    Users(&'a str, Side),
+    /// The tweets that a user has liked.
+    Likes(&'a str),
+    Likers(Id),
+    Reposters(Id),
+}
+
+/// Which of a user's rolls of other users.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Side {
     Following,
     Followers,
+    Muted,
+    Blocked,
 }
 
+/// What one user may do to another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Tie {
+    Follow,
+    Mute,
+    Block,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Poll<'a> {
+    pub user: &'a str,
+    pub cursor: Option<&'a [u8]>,
+    pub count: usize,
+    pub block: std::time::Duration,
+}
+
+/// `adds` tells a command from the one that undoes it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Write<'a> {
     Post { draft: Draft<'a>, key: Option<&'a [u8]>, queued: bool },
     Put { id: Id, draft: Draft<'a>, time_ms: Option<u64> },
     DeleteTweet(Id),
-    Follow { user: &'a str, targets: Vec<&'a str> },
-    Unfollow { user: &'a str, targets: Vec<&'a str> },
+    Repost { user: &'a str, id: Id, adds: bool },
+    Like { id: Id, user: &'a str, adds: bool },
+    Tie { tie: Tie, user: &'a str, targets: Vec<&'a str>, adds: bool },
+    Erase(&'a str),
     ListAdd { key: &'a [u8], cap: Option<u32>, ids: Vec<Id> },
     ListRemove { key: &'a [u8], ids: Vec<Id> },
     Set { key: &'a [u8], value: &'a [u8], only_if_exists: Option<bool> },
@@ -179,11 +215,17 @@ pub enum Write<'a> {
 }
 
 /// What an author gives of a tweet.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Draft<'a> {
     pub author: &'a str,
     pub text: &'a str,
+    #[serde(with = "serde_bytes")]
     pub meta: &'a [u8],
+    pub reply_to: Option<Id>,
+    pub quote_of: Option<Id>,
+    pub repost_of: Option<Id>,
+    /// Sorted.
+    pub mentions: Vec<&'a str>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,63 +1,106 @@
 //! The parsers of the commands that have options.
 
 use super::{
-    Cluster, Command, Consistency, Dialect, Draft, Ids, Listing, Read, Session, Side, Stream,
-    Write, args::Args,
+    Cluster, Command, Consistency, Dialect, Draft, Ids, Listing, Poll, Read, Roll, Session, Stream,
+    Tie, Write, args::Args,
 };
 use crate::{Code, Error, IdKind, PageOptions, Shown, Window, id::decimal, limits::*};
 
 type Parsed<'a> = Result<Command<'a>, Error>;
 
-fn draft<'a>(args: &mut Args<'a>) -> Result<Draft<'a>, Error> {
-    Ok(Draft { author: args.user()?, text: args.utf8("the text", MAX_TEXT_BYTES)?, meta: b"" })
-}
-
-fn meta<'a>(args: &mut Args<'a>) -> Result<&'a [u8], Error> {
-    args.bytes("META", MAX_META_BYTES)
-}
-
-pub fn post<'a>(args: &mut Args<'a>) -> Parsed<'a> {
-    let draft = draft(args)?;
-    let (mut bytes, mut key, mut queued) = (None, None, false);
-    loop {
-        if args.take("ASYNC") {
-            queued = true;
-        } else if !(args.option("META", &mut bytes, meta)?
-            || args.option("KEY", &mut key, Args::key)?)
+/// The author and the text, then their options mixed with those that `other` takes.
+fn draft<'a>(
+    args: &mut Args<'a>,
+    mut other: impl FnMut(&mut Args<'a>) -> Result<bool, Error>,
+) -> Result<Draft<'a>, Error> {
+    let (author, text) = (args.user()?, args.utf8("the text", MAX_TEXT_BYTES)?);
+    let (mut draft, mut meta) = (Draft { author, text, ..Draft::default() }, None);
+    while !args.is_empty() {
+        if args.take("MENTION") {
+            draft.mentions.push(args.user()?);
+        } else if !(other(args)?
+            || args.option("META", &mut meta, |args| args.bytes("META", MAX_META_BYTES))?
+            || args.option("REPLY", &mut draft.reply_to, Args::id)?
+            || args.option("QUOTE", &mut draft.quote_of, Args::id)?)
         {
             break;
         }
     }
+    if draft.mentions.len() > MAX_MENTIONS {
+        return Err(
+            Code::Limit.because(format!("a tweet may MENTION at most {MAX_MENTIONS} users"))
+        );
+    }
+    draft.mentions.sort_unstable();
+    draft.mentions.dedup();
+    Ok(Draft { meta: meta.unwrap_or_default(), ..draft })
+}
+
+pub fn post<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let (mut key, mut queued) = (None, false);
+    let draft = draft(args, |args| {
+        Ok(args.flag("ASYNC", &mut queued) || args.option("KEY", &mut key, Args::key)?)
+    })?;
     if key.is_some_and(<[u8]>::is_empty) {
         return Err(args.misused("KEY is empty: give each post a key of its own, such as a UUID"));
     }
-    let draft = Draft { meta: bytes.unwrap_or_default(), ..draft };
     Ok(Command::Write(Write::Post { draft, key, queued }))
 }
 
 pub fn put<'a>(args: &mut Args<'a>) -> Parsed<'a> {
-    let (id, draft) = (args.id()?, draft(args)?);
-    let (mut bytes, mut time_ms) = (None, None);
+    let (id, mut time_ms, mut repost_of) = (args.id()?, None, None);
     let time = |args: &mut Args| args.number("TIME, in Unix milliseconds,", 0, MAX_TIME_MS);
-    while args.option("META", &mut bytes, meta)? || args.option("TIME", &mut time_ms, time)? {}
-    let draft = Draft { meta: bytes.unwrap_or_default(), ..draft };
-    Ok(Command::Write(Write::Put { id, draft, time_ms }))
+    let draft = draft(args, |args| {
+        Ok(args.option("TIME", &mut time_ms, time)?
+            || args.option("REPOSTOF", &mut repost_of, Args::id)?)
+    })?;
+    let is_bare = draft == Draft { author: draft.author, meta: draft.meta, ..Draft::default() };
+    if repost_of.is_some() && !is_bare {
+        return Err(
+            args.misused(r#"a repost has no text, REPLY, QUOTE or MENTION: give "" as its text"#)
+        );
+    }
+    if [draft.reply_to, draft.quote_of, repost_of].contains(&Some(id)) {
+        return Err(args.misused("a tweet cannot reply to, quote or repost itself"));
+    }
+    Ok(Command::Write(Write::Put { id, draft: Draft { repost_of, ..draft }, time_ms }))
 }
 
-pub fn page_options(args: &mut Args<'_>) -> Result<PageOptions, Error> {
+pub fn viewer<'a>(args: &mut Args<'a>) -> Result<Option<&'a str>, Error> {
+    let mut viewer = None;
+    args.option("AS", &mut viewer, Args::user).map(|_| viewer)
+}
+
+pub fn tweets<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let mut ids = vec![args.id()?];
+    while args.peek().is_some_and(|word| !word.eq_ignore_ascii_case(b"AS")) {
+        ids.push(args.id()?);
+    }
+    Ok(Command::Read(Read::Tweets { ids, viewer: viewer(args)? }))
+}
+
+pub fn tie<'a>(tie: Tie, adds: bool, args: &mut Args<'a>) -> Parsed<'a> {
+    Ok(Command::Write(Write::Tie {
+        tie,
+        user: args.user()?,
+        targets: args.many(Args::user)?,
+        adds,
+    }))
+}
+
+pub fn page_options<'a>(args: &mut Args<'a>) -> Result<PageOptions<'a>, Error> {
     let (mut count, mut before, mut since, mut after) = (None, None, None, None);
-    let mut ids_only = false;
-    while !args.is_empty() {
-        if args.take("IDS") {
-            ids_only = true;
-        } else if !(args.option("COUNT", &mut count, |args| args.count(MAX_PAGE))?
+    let mut options = PageOptions::default();
+    while !args.is_empty()
+        && (args.option("COUNT", &mut count, |args| args.count(MAX_PAGE))?
             || args.option("BEFORE", &mut before, Args::id)?
             || args.option("SINCE", &mut since, Args::id)?
-            || args.option("AFTER", &mut after, Args::id)?)
-        {
-            break;
-        }
-    }
+            || args.option("AFTER", &mut after, Args::id)?
+            || args.option("AS", &mut options.viewer, Args::user)?
+            || args.flag("IDS", &mut options.ids_only)
+            || args.flag("NOREPLIES", &mut options.no_replies)
+            || args.flag("NOREPOSTS", &mut options.no_reposts))
+    {}
     if since.is_some() && after.is_some() {
         return Err(args.misused("SINCE takes the newest and AFTER the oldest: give only one"));
     }
@@ -65,21 +108,41 @@ pub fn page_options(args: &mut Args<'_>) -> Result<PageOptions, Error> {
         Window { oldest: after.is_some(), ..Window::newest(count.unwrap_or(DEFAULT_PAGE)) };
     let window = before.map_or(window, |id| window.below(id));
     let window = since.or(after).map_or(window, |id| window.above(id));
-    Ok(PageOptions { window, ids_only })
+    Ok(PageOptions { window, ..options })
 }
 
 pub fn page<'a>(stream: Stream<'a>, args: &mut Args<'a>) -> Parsed<'a> {
     Ok(Command::Read(Read::Page(stream, page_options(args)?)))
 }
 
-pub fn roll<'a>(side: Side, args: &mut Args<'a>) -> Parsed<'a> {
-    let user = args.user()?;
-    let (mut cursor, mut count) = (None, None);
+pub fn list_ids<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let (key, options) = (args.key()?, page_options(args)?);
+    if options.no_replies || options.no_reposts || options.viewer.is_some() {
+        return Err(args.misused("a list holds only IDs: filter its tweets with STREAM.LIST"));
+    }
+    Ok(Command::Read(Read::ListIds(key, options.window)))
+}
+
+pub fn roll<'a>(roll: Roll<'a>, args: &mut Args<'a>) -> Parsed<'a> {
+    let (mut cursor, mut count, mut viewer) = (None, None, None);
     while args.option("CURSOR", &mut cursor, |args| args.number("CURSOR", 0, u64::MAX))?
         || args.option("COUNT", &mut count, |args| args.count(MAX_PAGE))?
+        || args.option("AS", &mut viewer, Args::user)?
     {}
     let (cursor, count) = (cursor.unwrap_or(0), count.unwrap_or(DEFAULT_PAGE));
-    Ok(Command::Read(Read::Roll { user, side, cursor, count }))
+    Ok(Command::Read(Read::Roll { roll, cursor, count, viewer }))
+}
+
+pub fn poll<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    let (user, mut cursor, mut count, mut block_ms) = (args.user()?, None, None, None);
+    while args.option("CURSOR", &mut cursor, Args::key)?
+        || args.option("COUNT", &mut count, |args| args.count(MAX_PAGE))?
+        || args.option("BLOCK", &mut block_ms, |args| {
+            args.number("BLOCK", 0, MAX_BLOCK.as_millis() as u64)
+        })?
+    {}
+    let block = std::time::Duration::from_millis(block_ms.unwrap_or(0));
+    Ok(Command::Poll(Poll { user, cursor, count: count.unwrap_or(DEFAULT_PAGE), block }))
 }
 
 pub fn list_add<'a>(args: &mut Args<'a>) -> Parsed<'a> {

@@ -2,8 +2,8 @@
 //! reference all derive from these rows.
 
 use super::{
-    Access, Command, Group, Home, Ids, Read, Session, Shape, Side, Spec, Stream, Write, args::Args,
-    parse,
+    Access, Command, Group, Home, Ids, Read, Roll, Session, Shape, Side, Spec, Stream, Tie, Write,
+    args::Args, parse,
 };
 use crate::limits::MAX_TEXT_BYTES;
 
@@ -32,57 +32,130 @@ macro_rules! commands {
 
 macro_rules! paged {
     ($first:literal) => {
-        concat!($first, " [COUNT n] [BEFORE id] [SINCE id | AFTER id] [IDS]")
+        concat!(
+            $first,
+            " [COUNT n] [BEFORE id] [SINCE id | AFTER id] [IDS] [NOREPLIES] [NOREPOSTS] [AS viewer]"
+        )
+    };
+}
+
+macro_rules! rolled {
+    ($first:literal) => {
+        concat!($first, " [CURSOR c] [COUNT n] [AS viewer]")
     };
 }
 
 commands! {
     Tweets {
-        TWEET_POST "TWEET.POST" "author text [META bytes] [KEY key] [ASYNC]", Write Name Plain,
+        TWEET_POST "TWEET.POST" "author text [META bytes] [KEY key] [ASYNC] [REPLY id] [QUOTE id] [MENTION user]...", Write Name Plain,
         "Posts a tweet and gives its ID. The same author and KEY within 24 hours gives the first ID \
          and no second tweet, or CONFLICT if the content differs. ASYNC answers once the post is \
          safe, just before it can be read.",
         parse::post;
 
-        TWEET_PUT "TWEET.PUT" "id author text [TIME ms] [META bytes]", Write Tweet Plain,
+        TWEET_PUT "TWEET.PUT" "id author text [TIME ms] [META bytes] [REPLY id] [QUOTE id] [MENTION user]... [REPOSTOF id]", Write Tweet Plain,
         "Stores a tweet under your own ID. Gives 1, or 0 if the same content is there or the ID was \
          deleted, or CONFLICT if other content has it. TIME defaults to now. An ID dated in the \
-         future is refused unless ID.NEXT gave it.",
+         future is refused unless ID.NEXT gave it. The tweets it links to may arrive later, or never.",
         parse::put;
 
-        TWEET_GET "TWEET.GET" "id", Read Tweet Tweet,
+        TWEET_GET "TWEET.GET" "id [AS viewer]", Read Tweet Tweet,
         "Gives a tweet, or null.",
-        |args| Ok(Command::Read(Read::Tweet(args.id()?)));
+        |args| Ok(Command::Read(Read::Tweet { id: args.id()?, viewer: parse::viewer(args)? }));
 
-        TWEET_MGET "TWEET.MGET" "id...", Read EachTweet Tweets,
+        TWEET_MGET "TWEET.MGET" "id... [AS viewer]", Read EachTweet Tweets,
         "Gives a tweet or null for each ID.",
-        |args| Ok(Command::Read(Read::Tweets(args.many(Args::id)?)));
+        parse::tweets;
+
+        TWEET_THREAD "TWEET.THREAD" "id [AS viewer]", Read Tweet Tweets,
+        "Gives a tweet's ancestors, the root first. It passes over deleted ones.",
+        |args| Ok(Command::Read(Read::Thread { id: args.id()?, viewer: parse::viewer(args)? }));
 
         TWEET_DEL "TWEET.DEL" "id", Write Tweet Plain,
         "Deletes a tweet. Gives 1, or 0 if there was none; either way no PUT brings the ID back.",
         |args| Ok(Command::Write(Write::DeleteTweet(args.id()?)));
     }
 
+    Reactions {
+        TWEET_REPOST "TWEET.REPOST" "user id", Write Name Plain,
+        "Reposts a tweet. Gives the repost's own ID, the same one on a repeat.",
+        |args| Ok(Command::Write(Write::Repost { user: args.user()?, id: args.id()?, adds: true }));
+
+        TWEET_UNREPOST "TWEET.UNREPOST" "user id", Write Name Plain,
+        "Deletes a user's repost of a tweet. Gives 1, or 0 if there was none.",
+        |args| Ok(Command::Write(Write::Repost { user: args.user()?, id: args.id()?, adds: false }));
+
+        TWEET_LIKE "TWEET.LIKE" "id user", Write Tweet Plain,
+        "Likes a tweet. Gives 1, or 0 if the user liked it already.",
+        |args| Ok(Command::Write(Write::Like { id: args.id()?, user: args.user()?, adds: true }));
+
+        TWEET_UNLIKE "TWEET.UNLIKE" "id user", Write Tweet Plain,
+        "Takes a like back. Gives 1, or 0 if there was none.",
+        |args| Ok(Command::Write(Write::Like { id: args.id()?, user: args.user()?, adds: false }));
+
+        TWEET_LIKERS "TWEET.LIKERS" rolled!("id"), Read Tweet Roll,
+        "Lists who likes a tweet.",
+        |args| parse::roll(Roll::Likers(args.id()?), args);
+
+        TWEET_REPOSTERS "TWEET.REPOSTERS" rolled!("id"), Read Tweet Roll,
+        "Lists who has reposted a tweet.",
+        |args| parse::roll(Roll::Reposters(args.id()?), args);
+
+        USER_LIKES "USER.LIKES" rolled!("user"), Read Name Roll,
+        "Lists the IDs of the undeleted tweets that a user likes.",
+        |args| parse::roll(Roll::Likes(args.user()?), args);
+    }
+
     Users {
         USER_FOLLOW "USER.FOLLOW" "user target...", Write Name Plain,
         "Follows users. Gives how many edges changed; following oneself changes none.",
-        |args| Ok(Command::Write(Write::Follow { user: args.user()?, targets: args.many(Args::user)? }));
+        |args| parse::tie(Tie::Follow, true, args);
 
         USER_UNFOLLOW "USER.UNFOLLOW" "user target...", Write Name Plain,
         "Stops following users. Gives how many edges changed.",
-        |args| Ok(Command::Write(Write::Unfollow { user: args.user()?, targets: args.many(Args::user)? }));
+        |args| parse::tie(Tie::Follow, false, args);
 
         USER_FOLLOWS "USER.FOLLOWS" "user target...", Read Name Plain,
         "Gives 1 for each target that the user follows, and 0 for the others.",
         |args| Ok(Command::Read(Read::Follows { user: args.user()?, targets: args.many(Args::user)? }));
 
-        USER_FOLLOWING "USER.FOLLOWING" "user [CURSOR c] [COUNT n]", Read Name Roll,
-        "Lists whom a user follows, the latest first. Cursor 0 starts and ends the roll.",
-        |args| parse::roll(Side::Following, args);
+        USER_FOLLOWING "USER.FOLLOWING" rolled!("user"), Read Name Roll,
+        "Lists whom a user follows.",
+        |args| parse::roll(Roll::Users(args.user()?, Side::Following), args);
 
-        USER_FOLLOWERS "USER.FOLLOWERS" "user [CURSOR c] [COUNT n]", Read Name Roll,
-        "Lists a user's followers, the latest first. Cursor 0 starts and ends the roll.",
-        |args| parse::roll(Side::Followers, args);
+        USER_FOLLOWERS "USER.FOLLOWERS" rolled!("user"), Read Name Roll,
+        "Lists a user's followers.",
+        |args| parse::roll(Roll::Users(args.user()?, Side::Followers), args);
+
+        USER_MUTE "USER.MUTE" "user target...", Write Name Plain,
+        "Hides users' tweets, and reposts of them, from a user. Gives how many changed.",
+        |args| parse::tie(Tie::Mute, true, args);
+
+        USER_UNMUTE "USER.UNMUTE" "user target...", Write Name Plain,
+        "Ends mutes. Gives how many changed.",
+        |args| parse::tie(Tie::Mute, false, args);
+
+        USER_MUTED "USER.MUTED" rolled!("user"), Read Name Roll,
+        "Lists whom a user has muted.",
+        |args| parse::roll(Roll::Users(args.user()?, Side::Muted), args);
+
+        USER_BLOCK "USER.BLOCK" "user target...", Write Name Plain,
+        "Hides users from each other, and ends their follows both ways. Following, replying, \
+         reposting and liking are then DENIED between them. Gives how many changed.",
+        |args| parse::tie(Tie::Block, true, args);
+
+        USER_UNBLOCK "USER.UNBLOCK" "user target...", Write Name Plain,
+        "Ends blocks. Gives how many changed; the follows do not come back.",
+        |args| parse::tie(Tie::Block, false, args);
+
+        USER_BLOCKED "USER.BLOCKED" rolled!("user"), Read Name Roll,
+        "Lists whom a user has blocked.",
+        |args| parse::roll(Roll::Users(args.user()?, Side::Blocked), args);
+
+        USER_ERASE "USER.ERASE" "user", Write Name Plain,
+        "Removes a user's tweets, reposts, likes, edges, mutes and blocks. It runs in steps: after \
+         UNKNOWN, send it again until it gives OK.",
+        |args| Ok(Command::Write(Write::Erase(args.user()?)));
 
         USER_INFO "USER.INFO" "user", Read Name Plain,
         "Counts a user's tweets, following and followers.",
@@ -97,6 +170,20 @@ commands! {
         STREAM_USER "STREAM.USER" paged!("user"), Read Name Tweets,
         "Gives a page of a user's own tweets.",
         |args| parse::page(Stream::User(args.user()?), args);
+
+        STREAM_POLL "STREAM.POLL" "user [CURSOR c] [COUNT n] [BLOCK ms]", Read Name Roll,
+        "Gives a new cursor, and the posts and reposts that have joined a friend stream since the \
+         last. Each comes exactly once, on any node. Without a cursor it gives one for now. BLOCK \
+         waits that long for the first.",
+        parse::poll;
+
+        STREAM_MENTIONS "STREAM.MENTIONS" paged!("user"), Read Name Tweets,
+        "Gives a page of the tweets that reply to a user, MENTION them or have @user in their text.",
+        |args| parse::page(Stream::Mentions(args.user()?), args);
+
+        STREAM_REPLIES "STREAM.REPLIES" paged!("id"), Read Tweet Tweets,
+        "Gives a page of a tweet's direct replies, which outlive it.",
+        |args| parse::page(Stream::Replies(args.id()?), args);
 
         STREAM_LIST "STREAM.LIST" paged!("key"), Read Name Tweets,
         "Gives a page of the tweets in a list. It passes over IDs that have no tweet.",
@@ -122,9 +209,9 @@ commands! {
         "Adds to a list: a set of IDs that keeps its highest CAP, 1000 until set. Gives the new length.",
         parse::list_add;
 
-        LIST_GET "LIST.GET" paged!("key"), Read Name Plain,
+        LIST_GET "LIST.GET" "key [COUNT n] [BEFORE id] [SINCE id | AFTER id]", Read Name Plain,
         "Gives a page of a list's IDs.",
-        |args| Ok(Command::Read(Read::ListIds(args.key()?, parse::page_options(args)?)));
+        parse::list_ids;
 
         LIST_REM "LIST.REM" "key id...", Write Name Plain,
         "Removes IDs from a list. Gives how many were there. A list that empties is deleted, with its CAP.",

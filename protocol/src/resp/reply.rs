@@ -9,28 +9,6 @@ pub enum Version {
     Resp3,
 }
 
-/// A tweet as it is sent, borrowed from wherever it is kept. `author` and `text` are UTF-8.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct TweetRef<'a> {
-    pub id: Id,
-    #[serde(with = "serde_bytes")]
-    pub author: &'a [u8],
-    /// Unix milliseconds.
-    pub time_ms: u64,
-    #[serde(with = "serde_bytes")]
-    pub text: &'a [u8],
-    /// Empty if it has none.
-    #[serde(with = "serde_bytes")]
-    pub meta: &'a [u8],
-}
-
-impl TweetRef<'_> {
-    /// At least as many bytes as it takes in a reply.
-    pub fn size(&self) -> usize {
-        128 + self.author.len() + self.text.len() + self.meta.len()
-    }
-}
-
 /// Replies on their way to one connection.
 #[derive(Debug, Default)]
 pub struct Replies {
@@ -120,22 +98,6 @@ impl Replies {
         }
     }
 
-    #[inline]
-    pub fn tweet(&mut self, tweet: &TweetRef<'_>) {
-        self.array(5);
-        self.id(tweet.id);
-        self.bulk(tweet.author);
-        self.integer(tweet.time_ms);
-        self.bulk(tweet.text);
-        if tweet.meta.is_empty() {
-            self.map(0);
-        } else {
-            self.map(1);
-            self.bulk("meta");
-            self.bulk(tweet.meta);
-        }
-    }
-
     /// Lengths are nearly always short, and a copy of a fixed size needs no call.
     #[inline]
     fn header(&mut self, marker: u8, len: usize) {
@@ -177,17 +139,6 @@ mod tests {
             let mut replies = Replies::default();
             replies.array(len);
             assert_eq!(replies.bytes, format!("*{len}\r\n").as_bytes());
-        }
-    }
-
-    #[test]
-    fn extras_are_a_map_only_in_resp3() {
-        let tweet = TweetRef { id: Id(7), author: b"al", time_ms: 12, text: b"hi", meta: b"m" };
-        for (version, extras) in [(Version::Resp2, "*2"), (Version::Resp3, "%1")] {
-            let mut replies = Replies::new(version);
-            replies.tweet(&tweet);
-            let expected = format!("*5|$1|7|$2|al|:12|$2|hi|{extras}|$4|meta|$1|m|");
-            assert_eq!(replies.bytes, expected.replace('|', "\r\n").as_bytes());
         }
     }
 }

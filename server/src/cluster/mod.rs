@@ -11,6 +11,7 @@ mod mint;
 mod mover;
 mod proposer;
 mod route;
+mod settle;
 mod shard_set;
 mod upkeep;
 mod view;

@@ -20,7 +20,7 @@ use tokio::{
 use super::Cluster;
 use crate::{
     layout::ShardId,
-    store::op::{Answer, Op, Wait},
+    store::op::{Answer, Op},
 };
 
 const DELIVERY_BYTES: usize = 128 * 1024;
@@ -34,6 +34,13 @@ pub struct Mover {
     wanted: Notify,
 }
 
+/// An op waits for shard `to` to reach `offset`.
+pub struct Delivery {
+    pub op: usize,
+    pub to: ShardId,
+    pub offset: u64,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Errand {
     Deliver(ShardId),
@@ -42,12 +49,12 @@ enum Errand {
 
 impl Cluster {
     /// Gives the waits that were not met in time.
-    pub(super) async fn await_effects(
+    pub(super) async fn await_deliveries(
         &self,
         shard: ShardId,
-        mut waits: Vec<Wait>,
+        mut waits: Vec<Delivery>,
         deadline: Instant,
-    ) -> Vec<Wait> {
+    ) -> Vec<Delivery> {
         if waits.is_empty() {
             return waits;
         }

@@ -140,8 +140,8 @@ impl Cluster {
             }
             Ok(Err(WriteError::Unknown)) | Err(_) => return Err(Failure::Unknown),
         };
-        for wait in self.await_effects(shard, applied.waits, deadline).await {
-            applied.answers[wait.op] = self.give_up(wait.to, Code::Unknown).into();
+        for (op, stuck) in self.await_effects(shard, applied.waits, deadline).await {
+            applied.answers[op] = self.give_up(stuck, Code::Unknown).into();
         }
         Ok(applied.answers)
     }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How many requests are taken at a time. They share a barrier or a log entry.
-const BATCH: usize = 512;
+const BATCH: usize = 2048;
 /// Long enough to type a password.
 const AUTH_DEADLINE: Duration = Duration::from_secs(30);
 

@@ -89,6 +89,12 @@ impl<'a> Pipeline<'a> {
                 Box::pin(service.write(&writes, &mut self.out)).await;
                 return Ok((writes.len(), Next::GoOn));
             }
+            Ok(Command::Poll(poll)) => {
+                // The replies before it must not wait for it.
+                self.wire.send(&mut self.out.bytes).await?;
+                let polled = service.lists.poll(self.session.consistency, poll, &mut self.out);
+                Box::pin(polled).await.map(|()| Next::GoOn)
+            }
             Ok(Command::Ids(command)) => {
                 Box::pin(service.ids(command, &mut self.out)).await.map(|()| Next::GoOn)
             }
@@ -171,8 +177,8 @@ impl<'a> Pipeline<'a> {
 fn is_small(read: &Read<'_>) -> bool {
     match read {
         Read::Page(_, options) => options.window.count <= 3 * DEFAULT_PAGE,
-        Read::Tweets(ids) => ids.len() <= 3 * DEFAULT_PAGE,
-        Read::MultiGet(_) => false,
+        Read::Tweets { ids, .. } => ids.len() <= 3 * DEFAULT_PAGE,
+        Read::MultiGet(_) | Read::Thread { .. } => false,
         _ => true,
     }
 }

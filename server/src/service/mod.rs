@@ -2,10 +2,14 @@
 //! shares a barrier, and a run of writes shares a log entry on each shard.
 
 mod describe;
+mod fence;
 mod ids;
 mod info;
+mod plan;
 mod reads;
+mod rolls;
 mod session;
+mod tweets;
 mod writes;
 
 use std::sync::{
@@ -17,7 +21,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 pub use self::session::{Next, Session};
-use self::{ids::Sortables, writes::Fences};
+use self::{fence::Fences, ids::Sortables};
 use crate::{cluster::Cluster, timeline::FriendLists};
 
 pub struct Service {

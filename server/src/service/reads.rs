@@ -4,18 +4,16 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use roostdb_protocol::{
-    Error, Id,
-    command::{Consistency, Read, Stream},
-    resp::{Replies, TweetRef},
+    Error,
+    command::{Consistency, Read, Roll, Stream},
+    resp::Replies,
 };
 
-use super::Service;
-use crate::{
-    cluster::ShardSet,
-    layout::ShardId,
-    store::{Found, query},
-    timeline::Reading,
+use super::{
+    Service, rolls,
+    tweets::{Form, thread, tweets},
 };
+use crate::{cluster::ShardSet, layout::ShardId, store::query, timeline::Reading};
 
 impl Service {
     /// Passes the barrier for a run of reads.
@@ -46,11 +44,16 @@ impl Service {
         let placement = &self.cluster.placement;
         match read {
             Read::Page(Stream::Tag(_) | Stream::Search(_), _) => {}
-            Read::Tweet(id) => visit(placement.of_id(*id)),
-            Read::Tweets(ids) => ids.iter().for_each(|&id| visit(placement.of_id(id))),
-            Read::Page(Stream::User(user) | Stream::Friends(user), _)
+            Read::Tweet { id, .. }
+            | Read::Thread { id, .. }
+            | Read::Page(Stream::Replies(id), _)
+            | Read::Roll { roll: Roll::Likers(id) | Roll::Reposters(id), .. } => {
+                visit(placement.of_id(*id))
+            }
+            Read::Tweets { ids, .. } => ids.iter().for_each(|&id| visit(placement.of_id(id))),
+            Read::Page(Stream::User(user) | Stream::Friends(user) | Stream::Mentions(user), _)
             | Read::Follows { user, .. }
-            | Read::Roll { user, .. }
+            | Read::Roll { roll: Roll::Users(user, _) | Roll::Likes(user), .. }
             | Read::UserInfo(user)
             | Read::StreamInfo(user) => visit(placement.of_name(user)),
             Read::Page(Stream::List(key), _)
@@ -78,23 +81,21 @@ impl Service {
             Read::Get(key) => {
                 write_string(view.ask(placement.of_name(key), query::Get { key }).await??, out)
             }
-            Read::Tweet(id) => {
-                reading.with_tweets(&[id], true, |found| write_tweet(&found[0], out)).await?
+            Read::Tweet { id, viewer } => {
+                Box::pin(tweets(reading, &[id], viewer, Form::One, out)).await?
             }
-            Read::Tweets(ref ids) => tweets(reading, ids, out).await?,
+            Read::Tweets { ref ids, viewer } => {
+                Box::pin(tweets(reading, ids, viewer, Form::Each, out)).await?
+            }
+            Read::Thread { id, viewer } => Box::pin(thread(reading, id, viewer, out)).await?,
+            Read::Roll { roll, cursor, count, viewer } => {
+                Box::pin(rolls::read(reading, roll, cursor, count, viewer, out)).await?
+            }
             Read::Follows { user, ref targets } => {
-                let query = query::Follows { user, targets: targets.clone() };
-                let edges = view.ask(placement.of_name(user), query).await?;
-                out.array(edges.len());
-                edges.into_iter().for_each(|follows| out.integer(u8::from(follows)));
-            }
-            Read::Roll { user, side, cursor, count } => {
-                let query = query::RollPage { user, side, cursor, count };
-                let (users, next) = view.ask(placement.of_name(user), query).await?;
-                out.array(2);
-                out.bulk(itoa::Buffer::new().format(next));
-                out.array(users.len());
-                users.iter().for_each(|user| out.bulk(user));
+                let query = query::Relations { user, others: targets.clone() };
+                let relations = view.ask(placement.of_name(user), query).await?;
+                out.array(relations.len());
+                relations.into_iter().for_each(|relation| out.integer(u8::from(relation.follows)));
             }
             Read::UserInfo(user) => {
                 let counts = view.ask(placement.of_name(user), query::UserInfo { user }).await?;
@@ -113,8 +114,8 @@ impl Service {
                     ("friends_len", reading.list_len(user).await as u64),
                 ]);
             }
-            Read::ListIds(key, options) => {
-                let query = query::ListPage { key, window: options.window };
+            Read::ListIds(key, window) => {
+                let query = query::ListPage { key, window };
                 out.ids(&view.ask(placement.of_name(key), query).await??);
             }
             Read::ListLen(key) => {
@@ -164,23 +165,6 @@ impl Service {
             homes.entry(self.cluster.placement.of_name(key)).or_default().push(key);
         }
         homes.into_iter()
-    }
-}
-
-async fn tweets(reading: &Reading<'_>, ids: &[Id], out: &mut Replies) -> Result<(), Error> {
-    let write = |found: &[Found<TweetRef<'_>>]| {
-        query::check_tweets_size(found)?;
-        out.array(found.len());
-        found.iter().for_each(|found| write_tweet(found, out));
-        Ok(())
-    };
-    reading.with_tweets(ids, true, write).await?
-}
-
-fn write_tweet(found: &Found<TweetRef<'_>>, out: &mut Replies) {
-    match found {
-        Found::Live(tweet) => out.tweet(tweet),
-        Found::Deleted | Found::Unknown => out.null(),
     }
 }
 

@@ -77,6 +77,11 @@ impl Allocator {
         id_at(self.next_tick, worker)
     }
 
+    /// No later post will be below this ID.
+    pub fn next_post(&self, worker: ShardId) -> Id {
+        id_at(self.next_tick.max(tick(EARLIEST_POST_MS, 0)), worker)
+    }
+
     fn advance(&mut self, now_ms: u64) {
         // After the clock steps back, posts go on above whatever `ID.NEXT` may have given.
         let given_ms = self.reserved[IdKind::Twitter as usize].end;

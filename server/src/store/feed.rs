@@ -14,8 +14,10 @@ use super::names::{NameNo, Names};
 pub enum Change {
     Added(Id),
     Removed(Id),
-    /// The user now follows other accounts.
+    /// The user follows, mutes or blocks other accounts now, or is blocked by others.
     Rewired,
+    /// A tweet with reposts is deleted, which hides them from streams that never had the tweet.
+    RepostsVoid,
 }
 
 /// The events from position `start` on.

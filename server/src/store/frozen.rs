@@ -1,8 +1,8 @@
 //! A view of a shard at one moment, taken without copying it, and the format it is saved in.
 //!
 //! ```text
-//! names | users | open segment | tombstones | keys | retry keys | allocator | outbox | feed position
-//! | version of the text analysis | search index
+//! names | users | open segment | tombstones | keys | reactions | reposts | retry keys | allocator
+//! | outbox | feed position | version of the text analysis | search index
 //! ```
 //!
 //! Hash indexes are rebuilt on loading, and so is a search index of another version.
@@ -13,9 +13,11 @@ use std::{io, sync::Arc};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{
-    Allocator, Feed, Keys, Names, Outbox, Retries, Segment, Setup, Shard, Tweets, Users,
-    keys::{Entry, EntryList},
+    Allocator, Feed, Names, Outbox, Retries, Segment, Setup, Shard, Tweets, Users,
+    collections::{Row, Rows, Table},
+    keys::Entry,
     names::NameList,
+    reactions::{Reactions, Reposts},
     retries::RetryList,
     search::{self, ANALYSIS_VERSION},
     tweets::FrozenTweets,
@@ -27,7 +29,9 @@ pub struct Frozen {
     names: NameList,
     users: UserList,
     tweets: FrozenTweets,
-    keys: EntryList,
+    keys: Rows<Entry>,
+    reactions: Rows<Reactions>,
+    reposts: Rows<Reposts>,
     retries: RetryList,
     allocator: Allocator,
     outbox: Outbox,
@@ -41,7 +45,9 @@ impl Shard {
             names: self.names.freeze(),
             users: self.users.freeze(),
             tweets: self.tweets.freeze(),
-            keys: self.keys.freeze(),
+            keys: self.keys.rows().clone(),
+            reactions: self.reactions.rows().clone(),
+            reposts: self.reposts.rows().clone(),
             retries: self.retries.freeze(),
             allocator: self.allocator.clone(),
             outbox: self.outbox.clone(),
@@ -62,7 +68,9 @@ impl Shard {
             placement: setup.placement.clone(),
             users: Users::load(input, names.len(), setup.stream_cap)?,
             tweets: Tweets::load(input, sealed, names.len(), setup.segment_bytes)?,
-            keys: Keys::load(input)?,
+            keys: load_table(input, Entry::load)?,
+            reactions: load_table(input, |input| Reactions::load(input, names.len()))?,
+            reposts: load_table(input, codec::read)?,
             retries: Retries::load(input)?,
             allocator: codec::read(input)?,
             outbox: codec::read(input)?,
@@ -70,6 +78,11 @@ impl Shard {
             index: search::Index::default(),
             names,
         };
+        shard
+            .reactions
+            .rows()
+            .iter()
+            .for_each(|reactions| shard.tweets.note_reactions(*reactions.key()));
         if codec::read::<u32>(input)? == ANALYSIS_VERSION {
             shard.index = search::Index::read(input)?;
         } else {
@@ -100,6 +113,8 @@ impl Frozen {
         Segment::save(&self.tweets.open, out)?;
         save_all(self.tweets.tombstones.iter(), codec::write, out)?;
         save_all(self.keys.iter(), Entry::save, out)?;
+        save_all(self.reactions.iter(), Reactions::save, out)?;
+        save_all(self.reposts.iter(), codec::write, out)?;
         save_all(self.retries.iter(), codec::write, out)?;
         codec::write(&(&self.allocator, &self.outbox, self.feed_end), out)
     }
@@ -125,4 +140,15 @@ fn save_all<T, W: io::Write>(
 ) -> io::Result<()> {
     codec::write(&items.len(), out)?;
     items.try_for_each(|item| save(item, out))
+}
+
+fn load_table<T: Row, R: io::Read>(
+    input: &mut R,
+    load: impl Fn(&mut R) -> io::Result<T>,
+) -> io::Result<Table<T>> {
+    let mut table = Table::default();
+    for _ in 0..codec::read::<u64>(input)? {
+        table.push(load(input)?);
+    }
+    Ok(table)
 }

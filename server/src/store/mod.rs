@@ -1,8 +1,9 @@
 //! The state machine of one shard. It has no runtime, clock or files: [`Shard::apply`] takes log
 //! entries, [`query`] reads, and [`Shard::freeze`] gives a view to save.
 //!
-//! Each fact has one owner. An author's shard owns their stream, a follower's shard their edges,
-//! and the shard of a tweet's ID its body or its tombstone. The owner alone tells other shards,
+//! Each fact has one owner. An author's shard owns their stream, a user's shard their follows,
+//! mutes and blocks, and the shard of a tweet's ID its body or its tombstone, and its likes.
+//! The owner alone tells other shards,
 //! through its [`Outbox`].
 
 pub mod allocator;
@@ -11,10 +12,12 @@ pub mod collections;
 mod feed;
 mod frozen;
 mod keys;
+mod lookup;
 mod names;
 pub mod op;
 mod outbox;
 pub mod query;
+mod reactions;
 mod record;
 mod retries;
 pub mod search;
@@ -26,15 +29,16 @@ mod users;
 
 use std::sync::Arc;
 
-use roostdb_protocol::{Id, resp::TweetRef};
+use compact_str::CompactString;
+use roostdb_protocol::{Code, Error, Id, Shown, command::Side};
 
 use self::{
     allocator::Allocator,
-    collections::{Hash, prefetch},
+    collections::Table,
     feed::Feed,
     keys::Keys,
-    names::Names,
-    record::Record,
+    names::{NameNo, Names},
+    reactions::{Reactions, Reposts},
     retries::Retries,
     tweets::Tweets,
     users::{User, Users},
@@ -42,6 +46,7 @@ use self::{
 pub use self::{
     feed::{Change, FeedBatch},
     frozen::Frozen,
+    lookup::Source,
     outbox::Outbox,
     segment::{SEGMENT_BYTES, Segment},
     tweets::Found,
@@ -66,6 +71,8 @@ pub struct Shard {
     users: Users,
     tweets: Tweets,
     keys: Keys,
+    reactions: Table<Reactions>,
+    reposts: Table<Reposts>,
     retries: Retries,
     allocator: Allocator,
     outbox: Outbox,
@@ -73,11 +80,8 @@ pub struct Shard {
     index: search::Index,
 }
 
-/// Where [`Shard::look_up`] finds a tweet.
-#[derive(Clone, Copy)]
-pub enum Source<'a> {
-    Here(&'a Shard),
-    Fetched(&'a Found<TweetRef<'a>>),
+pub fn not_found(id: Id) -> Error {
+    Code::NotFound.because(format!("there is no tweet {id}: it was deleted, or never stored"))
 }
 
 /// Counts, and bytes of memory by kind.
@@ -109,6 +113,8 @@ impl Shard {
             users: Users::new(setup.stream_cap),
             tweets: Tweets::new(setup.segment_bytes),
             keys: Keys::default(),
+            reactions: Table::default(),
+            reposts: Table::default(),
             retries: Retries::default(),
             allocator: Allocator::default(),
             outbox: Outbox::default(),
@@ -125,70 +131,55 @@ impl Shard {
         self.feed.end()
     }
 
-    pub fn tweet(&self, id: Id) -> Found<TweetRef<'_>> {
-        self.tweets.get(id).map(|record| self.present(record))
-    }
-
-    /// Finds each of `ids` in the source that its position gives. A lookup misses the cache three
-    /// times in a row, so a group of them takes each step together.
-    pub fn look_up<'a>(
-        ids: &[Id],
-        source: impl Fn(usize) -> Source<'a>,
-        found: &mut Vec<Found<TweetRef<'a>>>,
-    ) {
-        const GROUP: usize = 20;
-        found.reserve(ids.len());
-        for (group, ids) in ids.chunks(GROUP).enumerate() {
-            let source = |nth| source(group * GROUP + nth);
-            let here = || {
-                (0..ids.len()).filter_map(|nth| match source(nth) {
-                    Source::Here(shard) => Some((nth, shard)),
-                    Source::Fetched(_) => None,
-                })
-            };
-            let mut hashes = [Hash::default(); GROUP];
-            for (nth, shard) in here() {
-                hashes[nth] = Hash::of(ids[nth]);
-                shard.tweets.prefetch_slot(hashes[nth]);
-            }
-            for (nth, shard) in here() {
-                shard.tweets.prefetch_body(hashes[nth]);
-            }
-            let mut records = [Found::Unknown; GROUP];
-            for (nth, shard) in here() {
-                records[nth] = shard.tweets.find(ids[nth], hashes[nth]);
-                if let Found::Live(record) = &records[nth] {
-                    prefetch(shard.names.get(record.author));
-                }
-            }
-            found.extend((0..ids.len()).map(|nth| match source(nth) {
-                Source::Here(shard) => records[nth].map(|record| shard.present(record)),
-                Source::Fetched(found) => *found,
-            }));
-        }
-    }
-
-    #[inline]
-    fn present<'a>(&'a self, record: Record<'a>) -> TweetRef<'a> {
-        let Record { id, author, time_ms, text, meta } = record;
-        TweetRef { id, author: self.names.get(author).as_bytes(), time_ms, text, meta }
+    /// Whether the ID has a tweet or a tombstone.
+    pub fn knows(&self, id: Id) -> bool {
+        self.tweets.get(id) != Found::Unknown
     }
 
     fn user(&self, name: &str) -> Option<&User> {
         self.users.get(self.names.find(name)?)
     }
 
-    fn follows(&self, user: &str, target: &str) -> bool {
-        let edge = self.user(user).zip(self.names.find(target));
-        edge.is_some_and(|(user, target)| user.following.contains(target.0))
+    fn update_user<T>(&mut self, name: &str, change: impl FnOnce(&mut User) -> T) -> T {
+        self.users.update(self.names.intern(name), change)
+    }
+
+    /// `user` lives here, so this shard knows of blocks both ways.
+    fn check_unblocked(&self, user: &str, other: &str) -> Result<(), Error> {
+        let record = self.user(user).filter(|user| user.social().is_some());
+        if record
+            .is_some_and(|user| self.names.find(other).is_some_and(|other| user.has_block(other)))
+        {
+            let (user, other) = (Shown(user.as_bytes()), Shown(other.as_bytes()));
+            return Err(
+                Code::Denied.because(format!("there is a block between {user} and {other}"))
+            );
+        }
+        Ok(())
+    }
+
+    fn roll_page(
+        &self,
+        user: &str,
+        side: Side,
+        cursor: u64,
+        count: usize,
+    ) -> (Vec<CompactString>, u64) {
+        let roll = self.user(user).and_then(|user| user.roll(side));
+        let (members, next) = roll.map(|roll| roll.page(cursor, count)).unwrap_or_default();
+        (self.spell(members), next)
+    }
+
+    fn spell(&self, members: impl IntoIterator<Item = u32>) -> Vec<CompactString> {
+        members.into_iter().map(|member| self.names.get(NameNo(member)).clone()).collect()
     }
 
     pub fn usage(&self) -> Usage {
         Usage {
             tweets: self.tweets.len(),
-            keys: self.keys.len(),
-            tweet_bytes: self.tweets.memory(),
-            user_bytes: self.names.memory() + self.users.memory(),
+            keys: self.keys.rows().len(),
+            tweet_bytes: self.tweets.memory() + self.reactions.memory(),
+            user_bytes: self.names.memory() + self.users.memory() + self.reposts.memory(),
             key_bytes: self.keys.memory(),
             retry_bytes: self.retries.memory(),
             outbox_bytes: self.outbox.bytes(),

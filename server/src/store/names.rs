@@ -10,6 +10,14 @@ use crate::codec;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct NameNo(pub u32);
 
+impl NameNo {
+    /// For a number read from a file.
+    pub fn checked(number: u32, names: usize) -> io::Result<Self> {
+        let is_known = (number as usize) < names;
+        is_known.then_some(Self(number)).ok_or_else(|| codec::invalid("a user has an unknown name"))
+    }
+}
+
 pub type NameList = CowVec<CompactString, 256>;
 
 #[derive(Default)]

@@ -4,10 +4,11 @@
 use std::{fmt, ops::Range};
 
 use bytes::Bytes;
+pub use roostdb_protocol::command::Tie;
 use roostdb_protocol::{Error, Id, IdKind};
 use serde::{Deserialize, Serialize};
 
-use crate::layout::ShardId;
+use crate::layout::{Placement, ShardId};
 
 /// One log entry: the writes that reached a leader together.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,12 +27,33 @@ pub struct Stamp {
     pub outbox_full: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content<'a> {
     pub author: &'a str,
     pub text: &'a str,
     #[serde(with = "serde_bytes")]
     pub meta: &'a [u8],
+    pub links: Option<Box<Links<'a>>>,
+}
+
+/// A tweet's ties to others. It is also how a segment holds them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Links<'a> {
+    pub reply_to: Option<Id>,
+    /// Unknown while the parent has not arrived.
+    pub reply_to_user: Option<&'a str>,
+    pub quote_of: Option<Id>,
+    pub repost_of: Option<Id>,
+    /// Besides those in the text. Sorted.
+    pub mentions: Vec<&'a str>,
+}
+
+/// A retry key, and a fingerprint of what the client sent with it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PostKey<'a> {
+    #[serde(with = "serde_bytes")]
+    pub key: &'a [u8],
+    pub content: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,10 +61,14 @@ pub enum Op<'a> {
     Post {
         #[serde(borrow)]
         content: Content<'a>,
-        #[serde(with = "serde_bytes")]
-        key: Option<&'a [u8]>,
+        key: Option<PostKey<'a>>,
         /// The reply does not wait for the effects.
         queued: bool,
+    },
+    /// A post whose parent has gone. It gives the first ID if it is a repeat, and else null.
+    RepeatPost {
+        author: &'a str,
+        key: PostKey<'a>,
     },
     Put {
         id: Id,
@@ -50,13 +76,29 @@ pub enum Op<'a> {
         time_ms: Option<u64>,
     },
     DeleteTweet(Id),
-    Follow {
+    Repost {
         user: &'a str,
-        targets: Vec<&'a str>,
+        original: Id,
+        author: &'a str,
     },
-    Unfollow {
+    Unrepost {
+        user: &'a str,
+        original: Id,
+    },
+    Like {
+        id: Id,
+        user: &'a str,
+        adds: bool,
+    },
+    Tie {
+        tie: Tie,
         user: &'a str,
         targets: Vec<&'a str>,
+        adds: bool,
+    },
+    /// One step. It gives 1 if there is more to do.
+    Erase {
+        user: &'a str,
     },
     ListAdd {
         key: &'a [u8],
@@ -95,11 +137,13 @@ pub enum Op<'a> {
         to: ShardId,
         delivered: u64,
     },
+    /// Waits for the effects so far to reach one shard, or all.
+    Settle(Option<ShardId>),
     /// Has every replica hash its state after this entry, and keep the hash under this token.
     Checksum(u64),
 }
 
-/// What a command leaves for another shard to do. It cannot fail.
+/// What a command leaves for a shard to do. It cannot fail.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Effect<'a> {
     StoreBody {
@@ -108,22 +152,76 @@ pub enum Effect<'a> {
         #[serde(borrow)]
         content: Content<'a>,
     },
-    AddToStream {
+    DeleteBody(Id),
+    InStream {
         author: &'a str,
         id: Id,
+        repost_of: Option<Id>,
+        adds: bool,
     },
-    RemoveFromStream {
-        author: &'a str,
+    Mention {
+        user: &'a str,
         id: Id,
+        adds: bool,
     },
-    AddFollower {
+    /// `asks` for the parent's author, now or when the parent arrives.
+    Reply {
+        parent: Id,
+        id: Id,
+        adds: bool,
+        asks: bool,
+    },
+    ReplyToUser {
+        id: Id,
+        user: &'a str,
+    },
+    Reposter {
+        id: Id,
+        user: &'a str,
+        adds: bool,
+    },
+    Liked {
+        user: &'a str,
+        id: Id,
+        adds: bool,
+    },
+    Unlike {
+        id: Id,
+        user: &'a str,
+    },
+    Follower {
         user: &'a str,
         follower: &'a str,
+        adds: bool,
     },
-    RemoveFollower {
+    Unfollow {
         user: &'a str,
-        follower: &'a str,
+        target: &'a str,
     },
+    BlockedBy {
+        user: &'a str,
+        blocker: &'a str,
+        adds: bool,
+    },
+}
+
+impl Effect<'_> {
+    pub fn home(&self, placement: &Placement) -> ShardId {
+        match *self {
+            Self::StoreBody { id, .. }
+            | Self::DeleteBody(id)
+            | Self::Reply { parent: id, .. }
+            | Self::ReplyToUser { id, .. }
+            | Self::Reposter { id, .. }
+            | Self::Unlike { id, .. } => placement.of_id(id),
+            Self::InStream { author: user, .. }
+            | Self::Mention { user, .. }
+            | Self::Liked { user, .. }
+            | Self::Follower { user, .. }
+            | Self::Unfollow { user, .. }
+            | Self::BlockedBy { user, .. } => placement.of_name(user),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,12 +252,22 @@ pub struct Applied {
     pub checksums: Vec<u64>,
 }
 
-/// An op's answer holds only once shard `to` has this shard's effects up to `offset`.
+/// An op's answer holds only once this has happened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wait {
     pub op: usize,
-    pub to: ShardId,
-    pub offset: u64,
+    pub until: Until,
+}
+
+/// The waits of one op are met in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Until {
+    /// Shard `to` has this shard's effects up to `offset`.
+    Delivered { to: ShardId, offset: u64 },
+    /// What those effects made shard `via` send on has reached shard `to`.
+    Relayed { via: ShardId, to: ShardId },
+    /// The effects have run their course, wherever that led.
+    Settled,
 }
 
 impl fmt::Display for Batch {

@@ -8,7 +8,7 @@ use roostdb_protocol::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use super::search_query::Search;
-use super::{FeedBatch, Found, Shard, Source, names::NameNo};
+use super::{FeedBatch, Found, Shard, Source, names::NameNo, user_stream::UserStream, users::User};
 use crate::codec;
 
 pub trait Query: Send + Sync {
@@ -79,8 +79,8 @@ macro_rules! queries {
 
 queries! {
     /// Gives what [`unpack_tweets`] reads.
-    Tweets { ids: Vec<Id>, with_bodies: bool } -> Result<Bytes, Error>,
-    |shard| pack_tweets(shard, ids, *with_bodies);
+    Tweets<'a> { ids: Vec<Id>, with_bodies: bool, viewer: Option<&'a str> } -> Result<Bytes, Error>,
+    |shard| pack_tweets(shard, ids, *with_bodies, *viewer);
 
     /// The window's part of the union of these users' streams.
     Merge<'a> { #[serde(borrow)] authors: Vec<&'a str>, window: Window } -> Vec<Id>,
@@ -89,18 +89,65 @@ queries! {
         shard.users.merge(authors.iter().filter_map(|author| shard.names.find(author)), *window)
     };
 
-    Following<'a> { user: &'a str } -> Vec<CompactString>,
-    |shard| shard.user(user).map_or_else(Vec::new, |user| shard.spell(user.following.iter()));
-
-    Follows<'a> { user: &'a str, targets: Vec<&'a str> } -> Vec<bool>,
-    |shard| targets.iter().map(|target| shard.follows(user, target)).collect();
-
-    /// Gives the users and the next cursor.
-    RollPage<'a> { user: &'a str, side: Side, cursor: u64, count: usize } -> (Vec<CompactString>, u64),
+    /// The oldest of these users' tweets from one ID up to the next that a post will get. Gives that too.
+    Posts<'a> { #[serde(borrow)] authors: Vec<&'a str>, from: Id, count: usize } -> (Vec<Id>, Id),
     |shard| {
-        let page = shard.user(user).map(|user| user.roll(*side).page(*cursor, *count));
-        let (members, next) = page.unwrap_or_default();
-        (shard.spell(members.into_iter()), next)
+        let next = shard.allocator.next_post(shard.id);
+        let window = Window { lowest: *from, oldest: true, ..Window::newest(*count) }.below(next);
+        let is_idle = window.is_empty();
+        (if is_idle { Vec::new() } else { Merge { authors: authors.clone(), window }.run(shard) }, next)
+    };
+
+    Mentions<'a> { user: &'a str, window: Window } -> Vec<Id>,
+    |shard| read(shard.user(user).and_then(User::social).map(|social| &social.mentions), *window);
+
+    Replies { id: Id, window: Window } -> Vec<Id>,
+    |shard| read(shard.reactions.get(id).map(|reactions| &reactions.replies), *window);
+
+    /// What a tweet replies to, even if it is deleted.
+    Parent { id: Id } -> Option<Id>,
+    |shard| match shard.tweets.get(*id) {
+        Found::Live(tweet) => tweet.links()?.reply_to,
+        _ => shard.reactions.get(id)?.reply_to,
+    };
+
+    /// Those whom the user follows and has not muted.
+    Heard<'a> { user: &'a str } -> Vec<CompactString>,
+    |shard| shard.user(user).map_or_else(Vec::new, |user| {
+        shard.spell(user.following.iter().filter(|&other| !user.mutes(NameNo(other))))
+    });
+
+    Relations<'a> { user: &'a str, others: Vec<&'a str> } -> Vec<Relation>,
+    |shard| {
+        others.iter().for_each(|other| shard.names.prefetch(other));
+        let user = shard.user(user);
+        let relation = |other| {
+            let (user, other) = (user?, shard.names.find(other)?);
+            let follows = user.following.contains(other.0);
+            Some(Relation { follows, mutes: user.mutes(other), has_block: user.has_block(other) })
+        };
+        others.iter().map(|other| relation(other).unwrap_or_default()).collect()
+    };
+
+    Unblocked<'a> { user: &'a str, other: &'a str } -> Result<(), Error>,
+    |shard| shard.check_unblocked(user, other);
+
+    /// Gives the members and the next cursor, as do the two after it.
+    UserRoll<'a> { user: &'a str, side: Side, cursor: u64, count: usize } -> (Vec<CompactString>, u64),
+    |shard| shard.roll_page(user, *side, *cursor, *count);
+
+    TweetRoll { id: Id, of_likers: bool, cursor: u64, count: usize } -> (Vec<CompactString>, u64),
+    |shard| {
+        let roll = shard.reactions.get(id).map(|all| if *of_likers { &all.likers } else { &all.reposters });
+        let (members, next) = roll.map(|roll| roll.page(*cursor, *count)).unwrap_or_default();
+        (shard.spell(members), next)
+    };
+
+    Likes<'a> { user: &'a str, cursor: u64, count: usize } -> (Vec<Id>, u64),
+    |shard| {
+        let social = shard.user(user).and_then(User::social);
+        let (ids, next) = social.map(|social| social.likes.page(*cursor, *count)).unwrap_or_default();
+        (ids.into_iter().map(Id).collect(), next)
     };
 
     UserInfo<'a> { user: &'a str } -> UserCounts,
@@ -135,7 +182,7 @@ queries! {
     };
 
     Exists<'a> { #[serde(borrow)] keys: Vec<&'a [u8]> } -> usize,
-    |shard| keys.iter().filter(|key| shard.keys.contains(key)).count();
+    |shard| keys.iter().filter(|key| shard.keys.get(key).is_some()).count();
 
     MayHaveGiven { kind: IdKind, id: Id } -> bool,
     |shard| shard.allocator.may_have_given(*kind, *id);
@@ -153,10 +200,19 @@ pub struct UserCounts {
     pub followers: u64,
 }
 
-impl Shard {
-    fn spell(&self, members: impl Iterator<Item = u32>) -> Vec<CompactString> {
-        members.map(|member| self.names.get(NameNo(member)).clone()).collect()
-    }
+/// What a user is to another.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Relation {
+    pub follows: bool,
+    pub mutes: bool,
+    /// Whichever of the two made it.
+    pub has_block: bool,
+}
+
+fn read(stream: Option<&UserStream>, window: Window) -> Vec<Id> {
+    let mut ids = Vec::new();
+    stream.inspect(|stream| stream.read(window, &mut ids));
+    ids
 }
 
 pub fn check_reply_size(sizes: impl Iterator<Item = usize>) -> Result<(), Error> {
@@ -168,18 +224,23 @@ pub fn check_reply_size(sizes: impl Iterator<Item = usize>) -> Result<(), Error>
     Ok(())
 }
 
-pub fn check_tweets_size(found: &[Found<TweetRef<'_>>]) -> Result<(), Error> {
-    check_reply_size(found.iter().filter_map(|found| found.live()).map(|tweet| tweet.size()))
+pub fn check_tweets_size<'a>(tweets: impl Iterator<Item = &'a TweetRef<'a>>) -> Result<(), Error> {
+    check_reply_size(tweets.map(TweetRef::size))
 }
 
-fn pack_tweets(shard: &Shard, ids: &[Id], with_bodies: bool) -> Result<Bytes, Error> {
-    let mut found = Vec::new();
-    Shard::look_up(ids, |_| Source::Here(shard), &mut found);
-    if !with_bodies {
-        let bare = |tweet| TweetRef { text: b"", meta: b"", ..tweet };
-        found.iter_mut().for_each(|found| *found = found.map(bare));
+fn pack_tweets(
+    shard: &Shard,
+    ids: &[Id],
+    with_bodies: bool,
+    viewer: Option<&str>,
+) -> Result<Bytes, Error> {
+    let mut found = Shard::look_up(ids, viewer, |_| Source::Here(shard));
+    for found in found.iter_mut().filter(|_| !with_bodies) {
+        if let Found::Live(tweet) = found {
+            (tweet.text, tweet.meta) = (b"", b"");
+        }
     }
-    check_tweets_size(&found)?;
+    check_tweets_size(found.iter().filter_map(|found| found.as_ref().live()))?;
     Ok(codec::encode(&found))
 }
 

@@ -4,7 +4,7 @@ use std::io;
 
 use roostdb_protocol::{Id, limits::RETRY_KEY_LIFE};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     collections::{CowVec, Hash, Index},
@@ -40,10 +40,6 @@ impl RetryKey {
         let hash = xxh3_128(key).to_le_bytes();
         Self { author, fingerprint: std::array::from_fn(|nth| hash[nth]) }
     }
-}
-
-pub fn fingerprint(text: &str, meta: &[u8]) -> u64 {
-    xxh3_64_with_seed(meta, xxh3_64(text.as_bytes()))
 }
 
 impl Retry {

@@ -13,6 +13,7 @@ use crate::codec;
 
 /// An index value with this bit numbers a tombstone. Any other is a segment and an offset.
 const TOMBSTONE: u64 = 1 << 39;
+const HAS_REACTIONS: u64 = 1 << 38;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Found<T> {
@@ -27,6 +28,14 @@ impl<T> Found<T> {
     pub fn map<U>(self, live: impl FnOnce(T) -> U) -> Found<U> {
         match self {
             Self::Live(tweet) => Found::Live(live(tweet)),
+            Self::Deleted => Found::Deleted,
+            Self::Unknown => Found::Unknown,
+        }
+    }
+
+    pub fn as_ref(&self) -> Found<&T> {
+        match self {
+            Self::Live(tweet) => Found::Live(tweet),
             Self::Deleted => Found::Deleted,
             Self::Unknown => Found::Unknown,
         }
@@ -79,11 +88,19 @@ impl Tweets {
         self.index.prefetch(hash);
     }
 
-    /// Loads as much as a usual tweet has.
+    /// Loads as much as a usual tweet has. Gives whether it seems to have reactions.
     #[inline]
-    pub fn prefetch_body(&self, hash: Hash) {
-        if let Some(at) = self.index.candidates(hash).next().filter(|at| at & TOMBSTONE == 0) {
-            self.bytes_from(at).iter().step_by(64).take(5).for_each(prefetch);
+    pub fn prefetch_body(&self, hash: Hash) -> bool {
+        let Some(at) = self.index.candidates(hash).next().filter(|at| at & TOMBSTONE == 0) else {
+            return false;
+        };
+        self.bytes_from(at).iter().step_by(64).take(5).for_each(prefetch);
+        at & HAS_REACTIONS != 0
+    }
+
+    pub fn note_reactions(&mut self, id: Id) {
+        if let Some((at, Found::Live(_))) = self.locate(id, Hash::of(id)) {
+            self.index.replace(Hash::of(id), at, at | HAS_REACTIONS);
         }
     }
 
@@ -100,14 +117,19 @@ impl Tweets {
                     .then_some((at, Found::Deleted));
             }
             let record = Record::take(&mut self.bytes_from(at)).expect("the index names a record");
-            (record.id == id).then_some((at, Found::Live(record)))
+            (record.id == id).then_some((
+                at,
+                Found::Live(Record { has_reactions: at & HAS_REACTIONS != 0, ..record }),
+            ))
         })
     }
 
     #[inline]
     fn bytes_from(&self, at: u64) -> &[u8] {
-        let segment =
-            self.sealed.get((at >> OFFSET_BITS) as usize).map_or(&self.open, |sealed| sealed);
+        let segment = self
+            .sealed
+            .get(((at & !HAS_REACTIONS) >> OFFSET_BITS) as usize)
+            .map_or(&self.open, |sealed| sealed);
         &segment.bytes()[at as usize % SEGMENT_BYTES..]
     }
 
@@ -193,7 +215,7 @@ impl Tweets {
 
 fn address(segment: usize, offset: usize) -> u64 {
     let at = (segment as u64) << OFFSET_BITS | offset as u64;
-    assert!(at < TOMBSTONE, "a shard holds at most 512 GiB of tweets");
+    assert!(at < HAS_REACTIONS, "a shard holds at most 256 GiB of tweets");
     at
 }
 

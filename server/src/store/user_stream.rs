@@ -1,8 +1,13 @@
-//! One user's undeleted tweets: the newest in a capped list, and the rest in an archive below it.
+//! A user's undeleted tweets, their mentions, or a tweet's replies: the newest in a capped list, and
+//! the rest in an archive below it.
+
+use std::io;
 
 use roostdb_protocol::{Id, Window};
+use serde_bytes::ByteBuf;
 
-use super::collections::{Archive, CappedList};
+use super::collections::{Archive, CappedList, pack, unpack};
+use crate::codec;
 
 #[derive(Debug, Clone, Default)]
 pub struct UserStream {
@@ -15,14 +20,20 @@ impl UserStream {
         Self { recent: CappedList::new(cap), archive: None }
     }
 
-    pub fn from_ascending(ids: &[Id], cap: u32) -> Self {
+    /// What is saved does not depend on the cap.
+    pub fn save(&self, out: &mut impl io::Write) -> io::Result<()> {
+        codec::write(&ByteBuf::from(pack(self.iter())), out)
+    }
+
+    pub fn load(input: &mut impl io::Read, cap: u32) -> io::Result<Self> {
+        let ids = unpack(&codec::read::<ByteBuf>(input)?)?;
         let (old, recent) = ids.split_at(ids.len().saturating_sub(cap as usize));
         let mut stream = Self::new(cap);
         stream.recent.insert_all(recent);
         for &id in old {
             stream.archive.get_or_insert_default().insert(id);
         }
-        stream
+        Ok(stream)
     }
 
     pub fn len(&self) -> usize {
@@ -38,14 +49,18 @@ impl UserStream {
         self.archive.iter().flat_map(|archive| archive.iter()).chain(self.recent.iter())
     }
 
-    pub fn insert(&mut self, id: Id) {
+    pub fn set(&mut self, id: Id, adds: bool) {
+        if adds { self.insert(id) } else { self.remove(id) }
+    }
+
+    fn insert(&mut self, id: Id) {
         let fallen = if self.is_archived(id) { Some(id) } else { self.recent.insert(id) };
         if let Some(id) = fallen {
             self.archive.get_or_insert_default().insert(id);
         }
     }
 
-    pub fn remove(&mut self, id: Id) {
+    fn remove(&mut self, id: Id) {
         if let (false, Some(archive)) = (self.recent.remove(id), &mut self.archive) {
             archive.remove(id);
         }

@@ -1,25 +1,41 @@
-//! The users who live on a shard: their streams and both directions of their edges.
+//! The users who live on a shard: their streams, and their ties to others.
 
 use std::{collections::BinaryHeap, io};
 
 use roostdb_protocol::{Id, Window, command::Side};
-use serde_bytes::ByteBuf;
 
 use super::{
-    collections::{CowVec, Roll, pack, prefetch, unpack},
+    collections::{CowVec, Roll, prefetch},
     names::NameNo,
+    op::Tie,
     user_stream::UserStream,
 };
 use crate::codec;
+
+/// The newest mentions are kept unpacked: more than a page, and the next two.
+const RECENT_MENTIONS: u32 = 128;
 
 #[derive(Debug, Clone, Default)]
 pub struct User {
     pub name: NameNo,
     pub stream: UserStream,
     /// The edges that this user owns.
-    pub following: Roll,
+    pub following: Roll<u32>,
     /// Mirrors of the edges that others own.
-    pub followers: Roll,
+    pub followers: Roll<u32>,
+    social: Option<Box<Social>>,
+}
+
+/// What many users never need.
+#[derive(Debug, Clone, Default)]
+pub struct Social {
+    pub mutes: Roll<u32>,
+    pub blocks: Roll<u32>,
+    /// A mirror, as are the two after it.
+    pub blocked_by: Roll<u32>,
+    /// It keeps the IDs of deleted tweets, which reads pass over.
+    pub likes: Roll<u64>,
+    pub mentions: UserStream,
 }
 
 pub type UserList = CowVec<User, 16>;
@@ -34,21 +50,94 @@ pub struct Users {
 }
 
 impl User {
-    pub fn roll(&self, side: Side) -> &Roll {
+    pub fn social(&self) -> Option<&Social> {
+        self.social.as_deref()
+    }
+
+    pub fn social_mut(&mut self) -> &mut Social {
+        let new = || Social { mentions: UserStream::new(RECENT_MENTIONS), ..Social::default() };
+        self.social.get_or_insert_with(|| new().into())
+    }
+
+    pub fn roll(&self, side: Side) -> Option<&Roll<u32>> {
         match side {
-            Side::Following => &self.following,
-            Side::Followers => &self.followers,
+            Side::Following => self.ties(Tie::Follow),
+            Side::Followers => Some(&self.followers),
+            Side::Muted => self.ties(Tie::Mute),
+            Side::Blocked => self.ties(Tie::Block),
         }
     }
 
+    pub fn ties(&self, tie: Tie) -> Option<&Roll<u32>> {
+        match tie {
+            Tie::Follow => Some(&self.following),
+            Tie::Mute => Some(&self.social()?.mutes),
+            Tie::Block => Some(&self.social()?.blocks),
+        }
+    }
+
+    pub fn ties_mut(&mut self, tie: Tie) -> &mut Roll<u32> {
+        match tie {
+            Tie::Follow => &mut self.following,
+            Tie::Mute => &mut self.social_mut().mutes,
+            Tie::Block => &mut self.social_mut().blocks,
+        }
+    }
+
+    pub fn mutes(&self, NameNo(other): NameNo) -> bool {
+        self.social().is_some_and(|social| social.mutes.contains(other))
+    }
+
+    /// Whichever of the two made it.
+    pub fn has_block(&self, NameNo(other): NameNo) -> bool {
+        self.social().is_some_and(|social| {
+            social.blocks.contains(other) || social.blocked_by.contains(other)
+        })
+    }
+
     fn memory(&self) -> usize {
-        self.stream.memory() + self.following.memory() + self.followers.memory()
+        let social = |Social { mutes, blocks, blocked_by, likes, mentions }: &Social| {
+            let rolls = mutes.memory() + blocks.memory() + blocked_by.memory() + likes.memory();
+            size_of::<Social>() + rolls + mentions.memory()
+        };
+        self.stream.memory()
+            + self.following.memory()
+            + self.followers.memory()
+            + self.social().map_or(0, social)
     }
 
     pub fn save(&self, out: &mut impl io::Write) -> io::Result<()> {
-        codec::write(&(self.name.0, ByteBuf::from(pack(self.stream.iter()))), out)?;
+        codec::write(&(self.name.0, self.social.is_some()), out)?;
+        self.stream.save(out)?;
         self.following.save(out)?;
-        self.followers.save(out)
+        self.followers.save(out)?;
+        let Some(Social { mutes, blocks, blocked_by, likes, mentions }) = self.social() else {
+            return Ok(());
+        };
+        [mutes, blocks, blocked_by].into_iter().try_for_each(|roll| roll.save(out))?;
+        likes.save(out)?;
+        mentions.save(out)
+    }
+
+    fn load(input: &mut impl io::Read, names: usize, stream_cap: u32) -> io::Result<Self> {
+        let (name, is_social): (_, bool) = codec::read(input)?;
+        let mut user = Self {
+            name: NameNo::checked(name, names)?,
+            stream: UserStream::load(input, stream_cap)?,
+            following: Roll::load_names(input, names)?,
+            followers: Roll::load_names(input, names)?,
+            social: None,
+        };
+        if is_social {
+            user.social = Some(Box::new(Social {
+                mutes: Roll::load_names(input, names)?,
+                blocks: Roll::load_names(input, names)?,
+                blocked_by: Roll::load_names(input, names)?,
+                likes: Roll::load(input)?,
+                mentions: UserStream::load(input, RECENT_MENTIONS)?,
+            }));
+        }
+        Ok(user)
     }
 }
 
@@ -72,9 +161,8 @@ impl Users {
         let place = self.place(name).unwrap_or_else(|| {
             self.push(User { name, stream: UserStream::new(self.stream_cap), ..User::default() })
         });
-        // A copied page has tighter vectors than the original, so it is measured first.
-        self.owned_bytes = self.owned_bytes.saturating_sub(self.list[place].memory());
         let user = self.list.get_mut(place);
+        self.owned_bytes -= user.memory();
         let result = change(user);
         self.owned_bytes += user.memory();
         result
@@ -140,16 +228,7 @@ impl Users {
     pub fn load(input: &mut impl io::Read, names: usize, stream_cap: u32) -> io::Result<Self> {
         let mut users = Self::new(stream_cap);
         for _ in 0..codec::read::<u64>(input)? {
-            let (name, packed): (u32, ByteBuf) = codec::read(input)?;
-            if name as usize >= names {
-                return Err(codec::invalid("a user has an unknown name"));
-            }
-            users.push(User {
-                name: NameNo(name),
-                stream: UserStream::from_ascending(&unpack(&packed)?, stream_cap),
-                following: Roll::load(input, names)?,
-                followers: Roll::load(input, names)?,
-            });
+            users.push(User::load(input, names, stream_cap)?);
         }
         Ok(users)
     }

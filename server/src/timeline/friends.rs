@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     layout::ShardId,
-    store::query::{Following, Merge},
+    store::query::{Heard, Merge},
 };
 
 /// Authors linked in one hold of the lock.
@@ -85,16 +85,27 @@ impl Reading<'_> {
         Some(())
     }
 
-    async fn authors(
+    pub(super) async fn authors(
         &self,
         user: &str,
         feeds: Option<&[u64]>,
     ) -> Result<Vec<CompactString>, Error> {
         let home = self.view.cluster.placement.of_name(user);
         let mut authors =
-            self.view.ask_each(vec![(home, Following { user })], feeds).await?.swap_remove(0);
+            self.view.ask_each(vec![(home, Heard { user })], feeds).await?.swap_remove(0);
         authors.push(user.into());
         Ok(authors)
+    }
+
+    pub(super) fn by_home<'u>(
+        &self,
+        users: &'u [CompactString],
+    ) -> BTreeMap<ShardId, Vec<&'u str>> {
+        let mut homes = BTreeMap::<ShardId, Vec<&str>>::new();
+        for user in users {
+            homes.entry(self.view.cluster.placement.of_name(user)).or_default().push(user);
+        }
+        homes
     }
 
     async fn merge(
@@ -103,10 +114,7 @@ impl Reading<'_> {
         window: Window,
         feeds: Option<&[u64]>,
     ) -> Result<Vec<Id>, Error> {
-        let mut homes = BTreeMap::<ShardId, Vec<&str>>::new();
-        for author in authors {
-            homes.entry(self.view.cluster.placement.of_name(author)).or_default().push(author);
-        }
+        let homes = self.by_home(authors);
         let queries =
             homes.into_iter().map(|(home, authors)| (home, Merge { authors, window })).collect();
         Ok(best(self.view.ask_each(queries, feeds).await?, window))

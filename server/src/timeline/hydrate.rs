@@ -1,7 +1,12 @@
 //! From IDs to tweets, wherever their bodies are.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
-use roostdb_protocol::{Code, Error, Id, resp::TweetRef};
+use roostdb_protocol::{
+    Code, Error, Id,
+    resp::{Replies, TweetRef},
+};
 use smallvec::SmallVec;
 
 use super::Reading;
@@ -10,11 +15,46 @@ use crate::{
     layout::ShardId,
     store::{
         Found, Shard, Source,
-        query::{Tweets, unpack_tweets},
+        query::{self, unpack_tweets},
     },
 };
 
 type Homes = SmallVec<[ShardId; 32]>;
+
+/// How much of a tweet is wanted, and for whom.
+#[derive(Debug, Clone, Copy)]
+pub struct Sight<'a> {
+    pub with_bodies: bool,
+    pub viewer: Option<&'a str>,
+}
+
+impl Sight<'_> {
+    pub const BARE: Self = Self { with_bodies: false, viewer: None };
+}
+
+pub struct Tweets<'s, 'a> {
+    pub found: &'s [Found<TweetRef<'a>>],
+    originals: &'s [Id],
+    found_originals: &'s [Found<TweetRef<'a>>],
+}
+
+impl<'s, 'a> Tweets<'s, 'a> {
+    /// Gives `None` unless `tweet` is a repost.
+    #[inline]
+    pub fn original(&self, tweet: &TweetRef<'_>) -> Option<Found<&'s TweetRef<'a>>> {
+        let nth = self.originals.binary_search(&tweet.repost_of()?).ok()?;
+        // History that is loaded out of order can leave a repost of a repost.
+        Some(match self.found_originals[nth].as_ref() {
+            Found::Live(original) if original.repost_of().is_some() => Found::Deleted,
+            original => original,
+        })
+    }
+
+    #[inline]
+    pub fn write(&self, tweet: &TweetRef<'_>, out: &mut Replies) {
+        out.tweet(tweet, self.original(tweet).and_then(Found::live));
+    }
+}
 
 impl Reading<'_> {
     /// Shows `look` what each ID stands for. Bodies on this node are not copied, so `look` runs
@@ -23,7 +63,7 @@ impl Reading<'_> {
     pub async fn with_tweets<T>(
         &self,
         ids: &[Id],
-        with_bodies: bool,
+        sight: Sight<'_>,
         look: impl FnOnce(&[Found<TweetRef<'_>>]) -> T,
     ) -> Result<T, Error> {
         let view = &self.view;
@@ -40,7 +80,7 @@ impl Reading<'_> {
         let packs = if away.is_empty() {
             Vec::new()
         } else {
-            Box::pin(self.fetch(ids, &homes, &away, with_bodies)).await?
+            Box::pin(self.fetch(ids, &homes, &away, sight)).await?
         };
         let fetched = spread(&packs, &homes, &away)?;
 
@@ -48,13 +88,51 @@ impl Reading<'_> {
             replicas.iter().map(|here| here.map(|replica| replica.read())).collect();
         let states: SmallVec<[Option<&Shard>; 32]> =
             homes.iter().map(|&home| guards[shards.rank(home)].as_deref()).collect();
-        let mut found = Vec::new();
-        Shard::look_up(
-            ids,
-            |nth| states[nth].map_or_else(|| Source::Fetched(&fetched[nth]), Source::Here),
-            &mut found,
-        );
-        Ok(look(&found))
+        let source =
+            |nth: usize| states[nth].map_or_else(|| Source::Fetched(&fetched[nth]), Source::Here);
+        Ok(look(&Shard::look_up(ids, sight.viewer, source)))
+    }
+
+    /// As [`Self::with_tweets`], and with the originals of the reposts among them. It takes one
+    /// lookup if `originals` names those already.
+    #[inline]
+    pub async fn with_originals<T>(
+        &self,
+        ids: &[Id],
+        mut originals: Vec<Id>,
+        sight: Sight<'_>,
+        mut look: impl FnMut(Tweets<'_, '_>) -> T,
+    ) -> Result<T, Error> {
+        loop {
+            originals.sort_unstable();
+            originals.dedup();
+            let all = if originals.is_empty() {
+                Cow::Borrowed(ids)
+            } else {
+                [ids, &originals].concat().into()
+            };
+            let looked = self.with_tweets(&all, sight, |all| {
+                let (found, found_originals) = all.split_at(ids.len());
+                let reposted = found.iter().filter_map(|found| found.as_ref().live()?.repost_of());
+                let more: Vec<Id> =
+                    reposted.filter(|id| originals.binary_search(id).is_err()).collect();
+                if more.is_empty() {
+                    Ok(look(Tweets { found, originals: &originals, found_originals }))
+                } else {
+                    Err(more)
+                }
+            });
+            match looked.await? {
+                Ok(value) => return Ok(value),
+                Err(more) => originals.extend(more),
+            }
+        }
+    }
+
+    /// The tweet that acting on `id` acts on: itself, or a repost's original.
+    pub async fn subject(&self, id: Id) -> Result<Id, Error> {
+        let original = |found: &[Found<TweetRef<'_>>]| found[0].as_ref().live()?.repost_of();
+        Ok(self.with_tweets(&[id], Sight::BARE, original).await?.unwrap_or(id))
     }
 
     async fn fetch(
@@ -62,10 +140,12 @@ impl Reading<'_> {
         ids: &[Id],
         homes: &[ShardId],
         away: &[ShardId],
-        with_bodies: bool,
+        Sight { with_bodies, viewer }: Sight<'_>,
     ) -> Result<Vec<Bytes>, Error> {
-        let mut queries: Vec<_> =
-            away.iter().map(|&shard| (shard, Tweets { ids: Vec::new(), with_bodies })).collect();
+        let mut queries: Vec<_> = away
+            .iter()
+            .map(|&shard| (shard, query::Tweets { ids: Vec::new(), with_bodies, viewer }))
+            .collect();
         for (&id, home) in ids.iter().zip(homes) {
             if let Ok(nth) = away.binary_search(home) {
                 queries[nth].1.ids.push(id);

@@ -3,11 +3,17 @@
 //! A list holds every ID from its floor up that is in the reader's stream, as of the events that
 //! have been fanned out. It may hold deleted IDs too, which reads filter.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
+};
 
 use compact_str::CompactString;
+use parking_lot::Mutex;
 use roostdb_protocol::{Id, Window};
+use tokio::sync::watch;
 
+use super::sieve::Judged;
 use crate::store::collections::{CappedList, Hash, Index, prefetch};
 
 /// A page, and two ahead.
@@ -31,6 +37,9 @@ pub struct Lists {
     /// Where eviction looks next.
     hand: usize,
     owned_bytes: usize,
+    memo_bytes: AtomicUsize,
+    /// Rises when a delete may have changed what any reader is shown.
+    pub epoch: u64,
     cap: usize,
     /// Seconds, kept by the updater so that reads need no clock.
     pub now: u32,
@@ -38,16 +47,56 @@ pub struct Lists {
 
 /// What a fan-out touches comes first, and lies in one cache line.
 #[derive(Default)]
-#[repr(C, align(32))]
+#[repr(C, align(64))]
 struct Reader {
     list: CappedList,
     floor: Id,
     state: State,
+    is_watched: bool,
     read_at: AtomicU32,
+    /// Rises with every change but a new ID on top.
+    version: u32,
     name: CompactString,
     /// Tells a builder whether the slot still holds the list that it began.
     ticket: u64,
     links: usize,
+    memo: Mutex<Option<Arc<Memo>>>,
+    /// Dropped to wake those who wait for the reader's next tweet.
+    bell: Option<watch::Sender<()>>,
+}
+
+/// The verdicts on the newest part of a stream with replies and reposts, kept for the next read.
+struct Memo {
+    stamp: Stamp,
+    judged: Arc<Judged>,
+}
+
+/// A list's state when a read began. Verdicts hold for as long as only `newest` has changed.
+#[derive(Debug, Clone, Copy)]
+pub struct Stamp {
+    versions: (u64, u32, u64),
+    pub newest: Id,
+}
+
+pub struct Recall {
+    pub stamp: Stamp,
+    /// The reader's stream has needed judging before.
+    pub is_chatty: bool,
+    /// Verdicts that still hold, and the IDs that have come on top of them.
+    pub memo: Option<(Arc<Judged>, Vec<Id>)>,
+}
+
+impl Reader {
+    fn memo_bytes(&self) -> usize {
+        self.memo.lock().as_ref().map_or(0, |memo| memo.judged.memory())
+    }
+
+    #[inline]
+    fn touch(&self, now: u32) {
+        if self.read_at.load(Relaxed) != now {
+            self.read_at.store(now, Relaxed);
+        }
+    }
 }
 
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
@@ -101,6 +150,8 @@ impl Lists {
             last_ticket: 0,
             hand: 0,
             owned_bytes: 0,
+            memo_bytes: 0.into(),
+            epoch: 0,
             cap: cap as usize,
             now: 0,
         }
@@ -126,7 +177,12 @@ impl Lists {
         let slots =
             self.readers.len() * size_of::<Reader>() + self.authors.len() * size_of::<Author>();
         let links = (self.live_links + self.dead_links) * size_of::<u32>();
-        slots + links + self.by_reader.memory() + self.by_author.memory() + self.owned_bytes
+        slots
+            + links
+            + self.by_reader.memory()
+            + self.by_author.memory()
+            + self.owned_bytes
+            + self.memo_bytes.load(Relaxed)
     }
 
     #[inline]
@@ -159,9 +215,7 @@ impl Lists {
             let depth = (window.count + FIRST_DEPTH * 2 / 3).max(FIRST_DEPTH).min(self.cap);
             return if window.highest == Id::MAX { Lookup::Build(depth) } else { Lookup::Merge };
         };
-        if reader.read_at.load(Relaxed) != self.now {
-            reader.read_at.store(self.now, Relaxed);
-        }
+        reader.touch(self.now);
         let reaches_bottom = reader.floor <= window.lowest;
         if reader.state != State::Ready || (window.oldest && !reaches_bottom) {
             return Lookup::Merge;
@@ -178,6 +232,50 @@ impl Lists {
         } else {
             Lookup::Merge
         }
+    }
+
+    /// Gives `None` unless the reader has a list with something in it.
+    #[inline]
+    pub fn recall(&self, user: &str) -> Option<Recall> {
+        let reader = &self.readers[self.find_reader(user)?];
+        let newest = reader.list.newest().filter(|_| reader.state == State::Ready)?;
+        let stamp = Stamp { versions: (reader.ticket, reader.version, self.epoch), newest };
+        reader.touch(self.now);
+        let memo = reader.memo.lock();
+        let holds = |memo: &&Arc<Memo>| {
+            memo.stamp.versions == stamp.versions && memo.stamp.newest >= reader.floor
+        };
+        let with_fresh = |memo: &Arc<Memo>| {
+            let mut fresh = Vec::new();
+            if memo.stamp.newest < newest {
+                reader.list.read(Window::newest(usize::MAX).above(memo.stamp.newest), &mut fresh);
+            }
+            (memo.judged.clone(), fresh)
+        };
+        Some(Recall {
+            stamp,
+            is_chatty: memo.is_some(),
+            memo: memo.as_ref().filter(holds).map(with_fresh),
+        })
+    }
+
+    /// Keeps verdicts that reach up to `stamp.newest`, or with `None` forgets those that were kept.
+    pub fn remember(&self, user: &str, stamp: Stamp, judged: Option<Arc<Judged>>) {
+        let Some(reader) = self.find_reader(user).map(|slot| &self.readers[slot]) else { return };
+        self.memo_bytes.fetch_add(judged.as_ref().map_or(0, |judged| judged.memory()), Relaxed);
+        let new = judged.map(|judged| Arc::new(Memo { stamp, judged }));
+        let old = std::mem::replace(&mut *reader.memo.lock(), new);
+        self.memo_bytes.fetch_sub(old.map_or(0, |old| old.judged.memory()), Relaxed);
+    }
+
+    /// The receiver sees a change when the reader's list gets a tweet or is dropped.
+    pub fn watch(&mut self, user: &str) -> Option<watch::Receiver<()>> {
+        let slot =
+            self.find_reader(user).filter(|&slot| self.readers[slot].state == State::Ready)?;
+        let reader = &mut self.readers[slot];
+        reader.is_watched = true;
+        reader.touch(self.now);
+        Some(reader.bell.get_or_insert_default().subscribe())
     }
 
     /// Starts a list, or starts to deepen one. Gives `None` if someone else is at it.
@@ -256,6 +354,7 @@ impl Lists {
         let reader = std::mem::take(&mut self.readers[slot]);
         self.by_reader.remove(Hash::of(reader.name.as_str()), slot as u64);
         self.owned_bytes -= reader.list.cap() as usize * size_of::<Id>();
+        self.memo_bytes.fetch_sub(reader.memo_bytes(), Relaxed);
         self.live_links -= reader.links;
         self.dead_links += reader.links;
         self.dropped.push(slot as u32);
@@ -298,6 +397,12 @@ impl Lists {
                 self.readers[near as usize].list.prefetch_newest();
             }
             let reader = &mut self.readers[slot as usize];
+            if !adds || reader.list.newest() > Some(id) {
+                reader.version = reader.version.wrapping_add(1);
+            }
+            if reader.is_watched && adds {
+                (reader.is_watched, reader.bell) = (false, None);
+            }
             if !adds {
                 reader.list.remove(id);
             } else if id >= reader.floor

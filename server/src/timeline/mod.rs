@@ -4,12 +4,20 @@
 //! Merging those streams always gives the right page. A friend list caches the newest part of that
 //! merge for a reader who has read lately, and the updater keeps it exact by following every
 //! shard's feed. Lists are never logged or saved, and any of them can be dropped at any time.
+//!
+//! Those give the candidates. A page of plain tweets is sent as it is; otherwise the judge applies
+//! the rules for replies, reposts, mutes and blocks, and the sieve draws candidates until it is full.
 
 mod friends;
 mod hydrate;
+mod judge;
 mod lists;
 mod page;
+mod poll;
+mod sieve;
 mod updater;
 
+pub use hydrate::Sight;
+pub use judge::Rules;
 pub use page::Reading;
 pub use updater::{FriendLists, ListUsage};

@@ -1,30 +1,20 @@
-//! Fills a page: takes IDs from a stream, drops the deleted, and takes more until the page is full
-//! or the stream ends.
-
-use std::time::Duration;
+//! Pages, from any stream.
 
 use roostdb_protocol::{
     Code, Error, Id, PageOptions, Window,
-    command::{Consistency, Stream},
-    limits::MAX_PAGE,
+    command::Stream,
     resp::{Replies, TweetRef},
 };
-use tokio::{
-    sync::OnceCell,
-    time::{Instant, sleep, timeout},
-};
+use tokio::{sync::OnceCell, time::Instant};
 
-use super::FriendLists;
+use super::{FriendLists, Rules, Sight, lists::Recall, sieve::Sieve};
 use crate::{
-    cluster::View,
+    cluster::{DEADLINE, View},
     store::{
         Found,
-        query::{ListPage, Merge, Search},
+        query::{self, ListPage, Mentions, Merge, Search},
     },
 };
-
-/// How long a stale read waits for a body that is on its way, before it answers from what it has.
-const STALE_PATIENCE: Duration = Duration::from_millis(100);
 
 /// What the reads of one run share.
 pub struct Reading<'a> {
@@ -62,59 +52,97 @@ impl<'a> Reading<'a> {
     pub async fn page(
         &self,
         stream: Stream<'_>,
-        options: PageOptions,
+        options: PageOptions<'_>,
         out: &mut Replies,
     ) -> Result<(), Error> {
-        let PageOptions { window, ids_only } = options;
-        // A list may name any ID. In other streams an ID without a body is a post still in flight.
-        let mut awaits_bodies = !matches!(stream, Stream::List(_));
-        let (mut rest, mut ids) = (Some(window), Vec::new());
-        let mut patience = None;
-        loop {
-            if let Some(next) = rest.filter(|_| ids.len() < window.count) {
-                let mut more = self.ids(stream, next).await?;
-                let count = (2 * next.count).min(MAX_PAGE);
-                rest = (more.len() == next.count).then(|| Window { count, ..next.past(&more) });
-                if window.oldest || ids.is_empty() {
-                    std::mem::swap(&mut ids, &mut more);
-                }
-                ids.append(&mut more);
-            }
-            let may_be_whole =
-                ids.len() == window.count || (rest.is_none() && ids.len() < window.count);
-            let sifted = self.with_tweets(&ids, may_be_whole && !ids_only, |found| {
-                let is_whole =
-                    may_be_whole && found.iter().all(|found| matches!(found, Found::Live(_)));
-                if is_whole {
-                    write_page(found, ids_only, out);
-                }
-                (!is_whole).then(|| {
-                    ids.iter().zip(found).map(|(&id, found)| (id, found.map(drop))).collect()
-                })
-            });
-            let Some(mut sifted): Option<Vec<(Id, Found<()>)>> = sifted.await? else {
-                return Ok(());
+        let stream = match stream {
+            Stream::Replies(id) => Stream::Replies(Box::pin(self.subject(id)).await?),
+            stream => stream,
+        };
+        let rules = Rules::of(stream, options.viewer);
+        let recall = match rules.reader {
+            Some(reader) if self.lists_serve().await => self.lists.read().lists.recall(reader),
+            _ => None,
+        };
+        // A friend stream's candidates are by nobody whom its reader has muted or blocked.
+        let is_unfiltered =
+            rules.viewer == rules.reader && !options.no_replies && !options.no_reposts;
+        if is_unfiltered && !recall.as_ref().is_some_and(|recall| recall.is_chatty) {
+            let ids = self.ids(stream, options.window).await?;
+            let is_plain = |tweet: &TweetRef<'_>| {
+                rules.reader.is_none() || tweet.reply_to().or(tweet.repost_of()).is_none()
             };
-            sifted.retain(|&(_, found)| {
-                found == Found::Live(()) || (awaits_bodies && found == Found::Unknown)
-            });
-            let has_spare = sifted.len() > window.count;
-            window.keep(&mut sifted);
-            ids = sifted.iter().map(|&(id, _)| id).collect();
-            if has_spare {
-                rest = Some(window.past(&ids));
+            if self.write_page(&ids, Vec::new(), rules, options.ids_only, is_plain, out).await? {
+                return Ok(());
             }
-            match sifted.iter().find(|(_, found)| *found == Found::Unknown) {
-                Some(&(id, _)) => {
-                    awaits_bodies = Box::pin(self.await_body(id, &mut patience)).await?
-                }
-                None => tokio::task::consume_budget().await,
+        }
+        Box::pin(self.sift(stream, rules, options, recall, out)).await
+    }
+
+    async fn sift(
+        &self,
+        stream: Stream<'_>,
+        rules: Rules<'_>,
+        options: PageOptions<'_>,
+        mut recall: Option<Recall>,
+        out: &mut Replies,
+    ) -> Result<(), Error> {
+        let mut deadline = None;
+        loop {
+            let stamp = recall.as_ref().map(|recall| recall.stamp);
+            let page = Sieve::page(self, stream, rules, options, recall.take()).await?;
+            let ids: Vec<Id> = page.iter().map(|entry| entry.id).collect();
+            let originals = page.iter().filter_map(|entry| entry.repost_of()).collect();
+            if self.write_page(&ids, originals, rules, options.ids_only, |_| true, out).await? {
+                return Ok(());
             }
+            // Something on the page was deleted after it was judged.
+            if let Some((reader, stamp)) = rules.reader.zip(stamp) {
+                self.lists.read().lists.remember(reader, stamp, None);
+            }
+            if Instant::now() > *deadline.get_or_insert_with(|| Instant::now() + DEADLINE) {
+                return Err(
+                    Code::TryAgain.because("the page's tweets keep being deleted: try again")
+                );
+            }
+            tokio::task::yield_now().await;
         }
     }
 
+    /// Writes the page and gives `true` if every tweet is there and `is_fit`.
     #[inline]
-    async fn ids(&self, stream: Stream<'_>, window: Window) -> Result<Vec<Id>, Error> {
+    pub(super) async fn write_page(
+        &self,
+        ids: &[Id],
+        originals: Vec<Id>,
+        rules: Rules<'_>,
+        ids_only: bool,
+        is_fit: impl Fn(&TweetRef<'_>) -> bool,
+        out: &mut Replies,
+    ) -> Result<bool, Error> {
+        let sight = Sight { with_bodies: !ids_only, viewer: rules.viewer };
+        self.with_originals(ids, originals, sight, |tweets| {
+            let live = || tweets.found.iter().filter_map(|found| found.as_ref().live());
+            let has_original = |tweet| {
+                rules.reader.is_none()
+                    || matches!(tweets.original(tweet), None | Some(Found::Live(_)))
+            };
+            let is_whole =
+                live().filter(|tweet| is_fit(tweet) && has_original(tweet)).count() == ids.len();
+            if is_whole && ids_only {
+                out.ids(ids);
+            } else if is_whole {
+                out.array(ids.len());
+                live().for_each(|tweet| tweets.write(tweet, out));
+            }
+            is_whole
+        })
+        .await
+    }
+
+    /// A stream's candidates.
+    #[inline]
+    pub(super) async fn ids(&self, stream: Stream<'_>, window: Window) -> Result<Vec<Id>, Error> {
         let placement = &self.view.cluster.placement;
         match stream {
             Stream::Friends(user) => self.friend_ids(user, window).await,
@@ -123,6 +151,12 @@ impl<'a> Reading<'a> {
             }
             Stream::List(key) => {
                 self.view.ask(placement.of_name(key), ListPage { key, window }).await?
+            }
+            Stream::Mentions(user) => {
+                self.view.ask(placement.of_name(user), Mentions { user, window }).await
+            }
+            Stream::Replies(id) => {
+                self.view.ask(placement.of_id(id), query::Replies { id, window }).await
             }
             Stream::Tag(tag) => {
                 Box::pin(self.search(Search::new(tag, true, window)?, window)).await
@@ -138,30 +172,6 @@ impl<'a> Reading<'a> {
         let answers = self.view.ask_each(queries.collect(), None).await?;
         Ok(best(answers.into_iter().collect::<Result<_, _>>()?, window))
     }
-
-    /// Waits a moment for the shard of `id`. Gives whether the page should go on waiting for bodies.
-    async fn await_body(
-        &self,
-        id: Id,
-        patience: &mut Option<(Instant, Instant)>,
-    ) -> Result<bool, Error> {
-        let cluster = self.view.cluster;
-        let (home, now) = (cluster.placement.of_id(id), Instant::now());
-        let (started, until) = *patience.get_or_insert_with(|| (now, cluster.patience(home)));
-        if self.view.consistency == Consistency::Stale && now > until.min(started + STALE_PATIENCE)
-        {
-            return Ok(false);
-        }
-        if now > until {
-            return Err(cluster.give_up(home, Code::TryAgain));
-        }
-        let moment = ((now - started) / 4).max(Duration::from_micros(500));
-        match self.view.here(home) {
-            Some(replica) => _ = timeout(moment, replica.watch_progress().changed()).await,
-            None => sleep(moment).await,
-        }
-        Ok(true)
-    }
 }
 
 /// The window's part of what several shards gave for it.
@@ -170,16 +180,4 @@ pub(super) fn best(parts: Vec<Vec<Id>>, window: Window) -> Vec<Id> {
     ids.sort_by(|a, b| b.cmp(a));
     window.keep(&mut ids);
     ids
-}
-
-#[inline]
-fn write_page(found: &[Found<TweetRef<'_>>], ids_only: bool, out: &mut Replies) {
-    out.array(found.len());
-    for found in found {
-        match found {
-            Found::Live(tweet) if ids_only => out.id(tweet.id),
-            Found::Live(tweet) => out.tweet(tweet),
-            Found::Deleted | Found::Unknown => unreachable!("a whole page has only live tweets"),
-        }
-    }
 }

@@ -83,6 +83,10 @@ impl FriendLists {
         tasks.spawn(self.clone().tidy());
     }
 
+    pub(super) fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
     #[inline]
     pub(super) fn read(&self) -> ShardedLockReadGuard<'_, Inner> {
         self.inner.read().unwrap_or_else(PoisonError::into_inner)
@@ -205,6 +209,10 @@ impl FriendLists {
             let (pushed, unreached) = match *change {
                 Change::Added(id) => lists.fan_out(user, id, true, *left, budget),
                 Change::Removed(id) => lists.fan_out(user, id, false, *left, budget),
+                Change::RepostsVoid => {
+                    lists.epoch += 1;
+                    (0, 0)
+                }
                 Change::Rewired => {
                     lists.discard(user);
                     (0, 0)

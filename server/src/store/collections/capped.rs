@@ -35,6 +35,11 @@ impl CappedList {
         self.drop_lowest(self.len().saturating_sub(cap as usize));
     }
 
+    #[inline]
+    pub fn newest(&self) -> Option<Id> {
+        self.ids.back().copied()
+    }
+
     /// Ascending.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Id> + ExactSizeIterator {
         self.ids.iter().copied()
@@ -130,8 +135,9 @@ impl CappedList {
         self.ids.iter().rev().step_by(8).take(4).for_each(prefetch);
     }
 
+    /// With the usual slack, so that a clone gives the same.
     pub fn memory(&self) -> usize {
-        self.ids.capacity() * size_of::<Id>()
+        self.len() * size_of::<Id>() * 9 / 8
     }
 }
 

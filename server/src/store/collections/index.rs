@@ -24,6 +24,10 @@ impl Hash {
         Self(HASHER.hash_one(key))
     }
 
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+
     /// The top 24 bits of the hash, over `value + 1`.
     fn slot(self, value: u64) -> u64 {
         assert!(value < VALUE_MASK, "the index is full");

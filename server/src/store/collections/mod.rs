@@ -5,12 +5,14 @@ mod capped;
 mod cow_vec;
 mod index;
 mod roll;
+mod table;
 
 pub use archive::{Archive, pack, unpack};
 pub use capped::CappedList;
 pub use cow_vec::CowVec;
 pub use index::{Hash, Index};
 pub use roll::Roll;
+pub use table::{Row, Rows, Table};
 
 /// Starts loading the cache line of `value`. A page of 20 tweets has some 140 cache misses, and
 /// they cost a tenth as much when they overlap.

@@ -3,22 +3,35 @@
 //! Each member has a serial, which rises and is never reused; a cursor is a serial. Removal leaves
 //! a hole, so until holes are squeezed out a serial is just a position and costs no memory.
 
-use std::{hash::BuildHasher, io};
+use std::io;
 
-use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
-use super::growth;
+use super::{Hash, growth};
 use crate::codec;
 
-const HOLE: u32 = u32::MAX;
+/// A user's number or a tweet's ID. The highest value is neither, and marks a hole.
+pub trait Member: Copy + Default + Eq + std::hash::Hash + Into<u64> + TryFrom<u64> {
+    const HOLE: Self;
+}
+
+impl Member for u32 {
+    const HOLE: Self = Self::MAX;
+}
+
+impl Member for u64 {
+    const HOLE: Self = Self::MAX;
+}
+
 /// Up to here a scan takes about as long as the two cache misses of an index.
 const SCAN_MOST: usize = 2048;
 
 #[derive(Debug, Clone, Default)]
-pub struct Roll {
-    members: Vec<u32>,
+pub struct Roll<M> {
+    members: Vec<M>,
     holes: u32,
+    /// Every position from here on is a hole. Erasing a user takes members from that end.
+    live_end: u32,
     rare: Option<Box<Rare>>,
 }
 
@@ -33,12 +46,15 @@ struct Rare {
     positions: HashTable<u32>,
 }
 
-/// Members are dense numbers that the store gives out, so no client can aim at this hash.
-fn hash(member: u32) -> u64 {
-    FixedState::default().hash_one(member)
+fn hash(member: impl Member) -> u64 {
+    Hash::of(member).bits()
 }
 
-impl Roll {
+fn live_end<M: Member>(members: &[M]) -> u32 {
+    members.iter().rposition(|&member| member != M::HOLE).map_or(0, |at| at as u32 + 1)
+}
+
+impl<M: Member> Roll<M> {
     pub fn len(&self) -> usize {
         self.members.len() - self.holes as usize
     }
@@ -47,26 +63,45 @@ impl Roll {
         self.len() == 0
     }
 
-    pub fn contains(&self, member: u32) -> bool {
+    pub fn contains(&self, member: M) -> bool {
         self.position(member).is_some()
     }
 
     /// The earliest added first.
-    pub fn iter(&self) -> impl Iterator<Item = u32> {
-        self.members.iter().copied().filter(|&member| member != HOLE)
+    pub fn iter(&self) -> impl Iterator<Item = M> {
+        self.members.iter().copied().filter(|&member| member != M::HOLE)
     }
 
-    /// The caller knows that `member` is not there.
-    pub fn push(&mut self, member: u32) {
+    /// Whether it has never had a member.
+    pub fn is_unused(&self) -> bool {
+        self.members.is_empty() && self.rare.is_none()
+    }
+
+    /// Adds or removes a member. Gives whether that changed anything.
+    pub fn set(&mut self, member: M, adds: bool) -> bool {
+        let changes = self.contains(member) != adds;
+        if changes {
+            self.mirror(member, adds);
+        }
+        changes
+    }
+
+    /// Follows the roll's owner, which adds a member only when it is not there.
+    pub fn mirror(&mut self, member: M, adds: bool) {
+        if adds { self.push(member) } else { _ = self.remove(member) }
+    }
+
+    fn push(&mut self, member: M) {
         if self.members.len() == self.members.capacity() {
             self.members.reserve_exact(growth(self.members.len()));
         }
         self.members.push(member);
         let len = self.members.len();
+        self.live_end = len as u32;
         self.index_from(if len == SCAN_MOST + 1 { 0 } else { len - 1 });
     }
 
-    pub fn remove(&mut self, member: u32) -> bool {
+    pub fn remove(&mut self, member: M) -> bool {
         let Some(at) = self.position(member) else { return false };
         let positions = self.rare.as_mut().map(|rare| &mut rare.positions);
         if let Some(Ok(entry)) =
@@ -74,8 +109,9 @@ impl Roll {
         {
             entry.remove();
         }
-        self.members[at] = HOLE;
+        self.members[at] = M::HOLE;
         self.holes += 1;
+        self.live_end = live_end(&self.members[..self.live_end as usize]);
         if self.holes as usize > self.len().max(32) {
             self.squeeze();
         }
@@ -83,9 +119,10 @@ impl Roll {
     }
 
     /// Up to `count` members added before `cursor`, the latest first, and the cursor after them.
-    pub fn page(&self, cursor: u64, count: usize) -> (Vec<u32>, u64) {
+    pub fn page(&self, cursor: u64, count: usize) -> (Vec<M>, u64) {
         let end = if cursor == 0 { self.members.len() } else { self.count_before(cursor) };
-        let mut live = (0..end).rev().filter(|&at| self.members[at] != HOLE);
+        let mut live =
+            (0..end.min(self.live_end as usize)).rev().filter(|&at| self.members[at] != M::HOLE);
         let taken: Vec<usize> = live.by_ref().take(count).collect();
         let next = live.next().and(taken.last()).map_or(0, |&at| self.serial(at));
         (taken.into_iter().map(|at| self.members[at]).collect(), next)
@@ -108,7 +145,7 @@ impl Roll {
         }
     }
 
-    fn position(&self, member: u32) -> Option<usize> {
+    fn position(&self, member: M) -> Option<usize> {
         if let Some(rare) = self.rare.as_ref().filter(|_| self.members.len() > SCAN_MOST) {
             let is_member = |&at: &u32| self.members[at as usize] == member;
             return rare.positions.find(hash(member), is_member).map(|&at| at as usize);
@@ -127,43 +164,60 @@ impl Roll {
             (&self.members, &mut self.rare.get_or_insert_default().positions);
         let rehash = |&at: &u32| hash(members[at as usize]);
         positions.reserve(members.len() - start, rehash);
-        for at in (start..members.len()).filter(|&at| members[at] != HOLE) {
+        for at in (start..members.len()).filter(|&at| members[at] != M::HOLE) {
             positions.insert_unique(hash(members[at]), at as u32, rehash);
         }
     }
 
     fn squeeze(&mut self) {
-        let live = (0..self.members.len()).filter(|&at| self.members[at] != HOLE);
+        let live = (0..self.members.len()).filter(|&at| self.members[at] != M::HOLE);
         let squeezed = live.map(|at| self.serial(at)).collect();
         let gone = self.history().1 + u64::from(self.holes);
         *self = Self::from_parts(self.iter().collect(), squeezed, gone);
     }
 
-    fn from_parts(members: Vec<u32>, squeezed: Vec<u64>, gone: u64) -> Self {
-        let holes = members.iter().filter(|&&member| member == HOLE).count() as u32;
+    fn from_parts(members: Vec<M>, squeezed: Vec<u64>, gone: u64) -> Self {
+        let holes = members.iter().filter(|&&member| member == M::HOLE).count() as u32;
         let rare = (gone > 0).then(|| Box::new(Rare { squeezed, gone, ..Rare::default() }));
-        let mut roll = Self { members, holes, rare };
+        let mut roll = Self { live_end: live_end(&members), members, holes, rare };
         roll.index_from(0);
         roll
     }
 
+    /// With the usual slack, so that a clone gives the same.
     pub fn memory(&self) -> usize {
-        let rare = |rare: &Rare| rare.squeezed.capacity() * 8 + rare.positions.allocation_size();
-        self.members.capacity() * 4 + self.rare.as_deref().map_or(0, rare)
+        let (len, squeezed) = (self.members.len(), self.history().0.len());
+        len * size_of::<M>() * 9 / 8 + squeezed * 8 + if len > SCAN_MOST { len * 8 } else { 0 }
     }
 
     pub fn save(&self, out: &mut impl io::Write) -> io::Result<()> {
-        let members: Vec<[u8; 4]> =
-            self.members.iter().map(|member| member.to_le_bytes()).collect();
-        codec::write(&(serde_bytes::Bytes::new(members.as_flattened()), self.history()), out)
+        let mut members = Vec::with_capacity(size_of_val(&self.members[..]));
+        for &member in &self.members {
+            members.extend_from_slice(&member.into().to_le_bytes()[..size_of::<M>()]);
+        }
+        codec::write(&(serde_bytes::Bytes::new(&members), self.history()), out)
     }
 
-    /// Every member must be below `bound`.
-    pub fn load(input: &mut impl io::Read, bound: usize) -> io::Result<Self> {
+    pub fn load(input: &mut impl io::Read) -> io::Result<Self> {
         let (members, (squeezed, gone)): (serde_bytes::ByteBuf, _) = codec::read(input)?;
-        let members = members.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
-        let roll = Self::from_parts(members, squeezed, gone);
-        if roll.iter().any(|member| member as usize >= bound) {
+        let member = |bytes: &[u8]| {
+            let mut all = [0; 8];
+            all[..bytes.len()].copy_from_slice(bytes);
+            M::try_from(u64::from_le_bytes(all)).unwrap_or(M::HOLE)
+        };
+        Ok(Self::from_parts(
+            members.chunks_exact(size_of::<M>()).map(member).collect(),
+            squeezed,
+            gone,
+        ))
+    }
+}
+
+impl Roll<u32> {
+    /// Every member must be below `names`.
+    pub fn load_names(input: &mut impl io::Read, names: usize) -> io::Result<Self> {
+        let roll = Self::load(input)?;
+        if roll.iter().any(|member| member as usize >= names) {
             return Err(codec::invalid("a roll names an unknown member"));
         }
         Ok(roll)
@@ -197,7 +251,7 @@ mod tests {
                 if fresh % 50 == 0 {
                     let mut saved = Vec::new();
                     roll.save(&mut saved).unwrap();
-                    roll = Roll::load(&mut &saved[..], fresh as usize).unwrap();
+                    roll = Roll::load_names(&mut &saved[..], fresh as usize).unwrap();
                 }
                 cursor = next;
                 if cursor == 0 {

@@ -1,0 +1,226 @@
+//! The only code that changes a shard. It depends on nothing but the shard and the entry, so every
+//! replica ends up the same. An op makes every check before its first change.
+
+mod erase;
+mod reactions;
+mod ties;
+mod tweets;
+
+use std::io;
+
+use roostdb_protocol::{Code, Error};
+
+use super::{
+    Shard,
+    op::{Answer, Applied, Batch, Effect, Op, Stamp, Until, Wait},
+    outbox::next_effect,
+};
+use crate::{codec, layout::ShardId};
+
+impl Shard {
+    /// Fails only on an entry that a later version wrote.
+    pub fn apply(&mut self, batch: &Batch) -> io::Result<Applied> {
+        let mut step =
+            Step { shard: self, stamp: batch.stamp, applied: Applied::default(), waits: true };
+        let mut ops = &batch.ops[..];
+        while !ops.is_empty() {
+            let op = codec::take(&mut ops)?;
+            // A delivery that waited for its own effects could wait for one that waits for it.
+            step.waits = !matches!(op, Op::Deliver { .. } | Op::Post { queued: true, .. });
+            let answer = match op {
+                Op::Deliver { from, offset, effects } => step.deliver(from, offset, effects)?,
+                op => step.run(op).unwrap_or_else(Answer::from),
+            };
+            step.applied.answers.push(answer);
+        }
+        let applied = step.applied;
+        self.retries.expire(batch.stamp.time_ms, 256 + 2 * applied.answers.len());
+        Ok(applied)
+    }
+}
+
+struct Step<'a> {
+    shard: &'a mut Shard,
+    stamp: Stamp,
+    applied: Applied,
+    /// Whether the op in hand waits for its effects.
+    waits: bool,
+}
+
+fn count(count: impl Into<usize>) -> Answer {
+    Answer::Integer(count.into() as i64)
+}
+
+impl Step<'_> {
+    fn run(&mut self, op: Op<'_>) -> Result<Answer, Error> {
+        let (me, now_ms) = (self.shard.id, self.stamp.time_ms);
+        Ok(match op {
+            Op::Post { content, key, .. } => Answer::Id(self.post(content, key)?),
+            Op::RepeatPost { author, key } => match self.first_post(author, key)? {
+                Some(id) => {
+                    self.await_settled();
+                    Answer::Id(id)
+                }
+                None => Answer::Null,
+            },
+            Op::Put { id, content, time_ms } => count(self.put(id, content, time_ms)?),
+            Op::DeleteTweet(id) => count(self.delete(id)),
+            Op::Repost { user, original, author } => {
+                Answer::Id(self.repost(user, original, author)?)
+            }
+            Op::Unrepost { user, original } => count(self.unrepost(user, original)),
+            Op::Like { id, user, adds: true } => count(self.like(id, user)?),
+            Op::Like { id, user, adds: false } => count(self.unlike(id, user)),
+            Op::Tie { tie, user, targets, adds } => count(self.tie(tie, user, &targets, adds)?),
+            Op::Erase { user } => count(self.erase(user)),
+            Op::ListAdd { key, cap, ids } => {
+                self.needs_memory()?;
+                count(self.shard.keys.list_add(key, cap, &ids)?)
+            }
+            Op::ListRemove { key, ids } => count(self.shard.keys.list_remove(key, &ids)?),
+            Op::Set { key, value, only_if_exists } => {
+                if only_if_exists.is_some_and(|wanted| wanted != self.shard.keys.get(key).is_some())
+                {
+                    return Ok(Answer::Null);
+                }
+                self.needs_memory()?;
+                self.shard.keys.set(key, value);
+                Answer::Ok
+            }
+            Op::DeleteKeys(keys) => {
+                count(keys.iter().filter(|key| self.shard.keys.remove(key)).count())
+            }
+            Op::Increment { key, by } => {
+                self.needs_memory()?;
+                Answer::Integer(self.shard.keys.increment(key, by)?)
+            }
+            Op::Reserve(kind) => Answer::Span(self.shard.allocator.reserve(kind, now_ms)),
+            Op::Fence(id) => {
+                self.await_pending(self.shard.placement.of_id(id));
+                Answer::Id(self.shard.allocator.fence(id, me, now_ms))
+            }
+            Op::Trim { to, delivered } => {
+                self.shard.outbox.trim(to, delivered);
+                Answer::Ok
+            }
+            Op::Settle(to) => {
+                match to {
+                    Some(to) => self.await_pending(to),
+                    None => self.await_all_pending(),
+                }
+                Answer::Ok
+            }
+            Op::Checksum(token) => {
+                self.applied.checksums.push(token);
+                Answer::Ok
+            }
+            Op::Deliver { .. } => unreachable!("`apply` takes deliveries itself"),
+        })
+    }
+
+    fn deliver(&mut self, from: ShardId, offset: u64, effects: &[u8]) -> io::Result<Answer> {
+        let (mut new, reached) = self.shard.outbox.receive(from, offset, effects);
+        while let Some(effect) = next_effect(&mut new) {
+            self.perform(codec::decode(effect)?);
+        }
+        Ok(Answer::Offset(reached))
+    }
+
+    fn emit(&mut self, effect: Effect<'_>) {
+        let to = effect.home(&self.shard.placement);
+        if to == self.shard.id {
+            self.perform(effect);
+        } else {
+            let offset = self.shard.outbox.push(to, &effect);
+            self.wait(Until::Delivered { to, offset });
+        }
+    }
+
+    fn perform(&mut self, effect: Effect<'_>) {
+        match effect {
+            Effect::StoreBody { id, time_ms, content } => self.store_body(id, time_ms, &content),
+            Effect::DeleteBody(id) => _ = self.delete_body(id),
+            Effect::InStream { author, id, repost_of, adds } => {
+                self.in_stream(author, id, repost_of, adds)
+            }
+            Effect::Mention { user, id, adds } => {
+                self.shard.update_user(user, |user| user.social_mut().mentions.set(id, adds));
+            }
+            Effect::Reply { parent, id, adds, asks } => self.reply(parent, id, adds, asks),
+            Effect::ReplyToUser { id, user } => self.reply_to_user(id, user),
+            Effect::Reposter { id, user, adds } => self.reposter(id, user, adds),
+            Effect::Liked { user, id, adds } => {
+                self.shard.update_user(user, |user| user.social_mut().likes.mirror(id.0, adds));
+            }
+            Effect::Unlike { id, user } => _ = self.unlike(id, user),
+            Effect::Follower { user, follower, adds } => {
+                let follower = self.shard.names.intern(follower);
+                self.shard.update_user(user, |user| user.followers.mirror(follower.0, adds));
+            }
+            Effect::Unfollow { user, target } => self.unfollow(user, target),
+            Effect::BlockedBy { user, blocker, adds } => self.blocked_by(user, blocker, adds),
+        }
+    }
+
+    /// A repeat or a no-op waits too: the effects of the first try may still be on their way.
+    fn await_pending(&mut self, to: ShardId) {
+        let pending = self.shard.outbox.pending(to);
+        if !pending.is_empty() {
+            self.wait(Until::Delivered { to, offset: pending.end });
+        }
+    }
+
+    fn await_all_pending(&mut self) {
+        for to in self.shard.outbox.destinations().collect::<Vec<_>>() {
+            self.await_pending(to);
+        }
+    }
+
+    /// Waits for an effect to reach `via`, and for the one that it causes there to reach `to`.
+    fn await_relay(&mut self, via: ShardId, to: ShardId) {
+        self.await_pending(if via == self.shard.id { to } else { via });
+        if via != self.shard.id && via != to {
+            self.wait(Until::Relayed { via, to });
+        }
+    }
+
+    /// For the rare op that cannot know where its effects lead.
+    fn await_settled(&mut self) {
+        self.await_all_pending();
+        if self.shard.placement.shards() > 1 {
+            self.wait(Until::Settled);
+        }
+    }
+
+    fn wait(&mut self, until: Until) {
+        let op = self.applied.answers.len();
+        let covers = |earlier: Until| match (earlier, until) {
+            (Until::Delivered { to: earlier, .. }, Until::Delivered { to, .. }) => earlier == to,
+            _ => earlier == until,
+        };
+        let mut own = self.applied.waits.iter_mut().rev().take_while(|wait| wait.op == op);
+        match own.find(|wait| covers(wait.until)) {
+            Some(wait) => wait.until = until,
+            None if self.waits => self.applied.waits.push(Wait { op, until }),
+            None => {}
+        }
+    }
+
+    fn needs_memory(&self) -> Result<(), Error> {
+        if self.stamp.memory_full {
+            return Err(Code::Oom
+                .because("the node is at its memory limit: delete data or raise --max-memory"));
+        }
+        Ok(())
+    }
+
+    fn needs_outbox(&self) -> Result<(), Error> {
+        if self.stamp.outbox_full {
+            return Err(Code::TryAgain.because(format!(
+                "the outbox of shard {} is full, as another shard is down or slow: send it again later",
+                self.shard.id
+            )));
+        }
+        self.needs_memory()
+    }
+}
