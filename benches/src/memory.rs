@@ -61,8 +61,9 @@ pub async fn report(
 
     let theirs = redis.map(|(_, growth)| growth);
     let tweets = history.tweets_of(Stage::Tweets);
-    let text_bytes = tweets.iter().map(|tweet| tweet.text.len()).sum::<usize>() as f64;
-    let a_tweet = |bytes: f64| (bytes - text_bytes) / tweets.len() as f64;
+    let count = tweets.len() as f64;
+    let text_bytes = tweets.map(|tweet| tweet.text.len()).sum::<usize>() as f64;
+    let a_tweet = |bytes: f64| (bytes - text_bytes) / count;
     let measured = |growth: &Growth| growth.resident[Stage::Tweets as usize];
     let whole = Figure::new("A tweet beyond its text, as measured", a_tweet(measured(ours)), " B");
     report.figure(whole.beside(Redis::NAME, theirs.map(measured).map(a_tweet)));

@@ -23,36 +23,36 @@ impl Tweet<'_> {
 
 pub struct History<'a> {
     pub dataset: &'a Dataset,
-    /// In rounds: each has one tweet by every user, in a shuffled order.
+    /// Grouped by author, so that merging a stream reads memory in runs.
     pub tweets: Vec<Tweet<'a>>,
-    /// Positions in `tweets`.
-    by_author: Vec<Vec<usize>>,
+    /// Positions in `tweets`, as they are posted: rounds of one tweet by every user, shuffled.
+    order: Vec<usize>,
 }
 
 impl<'a> History<'a> {
     pub fn new(dataset: &'a Dataset) -> Self {
         let mut rng = rng();
-        let mut authors: Vec<&Name> = dataset.users.iter().collect();
-        let mut tweets: Vec<Tweet> = Vec::new();
-        let mut by_author: Vec<Vec<usize>> = vec![Vec::new(); authors.len()];
-        for _ in 0..dataset.tweets_each {
-            authors.shuffle(&mut rng);
-            for &author in &authors {
-                by_author[author.number as usize].push(tweets.len());
-                let text = dataset.texts.choose(&mut rng).map_or("", String::as_str);
-                tweets.push(Tweet { id: Cell::new(0), author, text });
-            }
-        }
-        Self { dataset, tweets, by_author }
+        let each = dataset.tweets_each as usize;
+        let authors = dataset.users.iter().flat_map(|author| std::iter::repeat_n(author, each));
+        let tweets = authors.map(|author| {
+            let text = dataset.texts.choose(&mut rng).map_or("", String::as_str);
+            Tweet { id: Cell::new(0), author, text }
+        });
+        let tweets: Vec<Tweet> = tweets.collect();
+        let mut order: Vec<usize> =
+            (0..each).flat_map(|round| (round..tweets.len()).step_by(each)).collect();
+        order.chunks_mut(dataset.users.len()).for_each(|round| round.shuffle(&mut rng));
+        Self { dataset, tweets, order }
     }
 
-    pub fn tweets_of(&self, stage: Stage) -> &[Tweet<'a>] {
-        let (first_round, rest) = self.tweets.split_at(self.dataset.users.len());
-        match stage {
+    pub fn tweets_of(&self, stage: Stage) -> impl ExactSizeIterator<Item = &Tweet<'a>> {
+        let (first_round, rest) = self.order.split_at(self.dataset.users.len());
+        let positions: &[usize] = match stage {
             Stage::Users => first_round,
             Stage::Edges => &[],
             Stage::Tweets => rest,
-        }
+        };
+        positions.iter().map(|&at| &self.tweets[at])
     }
 
     pub fn user_stream(&self, user: &Name) -> Vec<&Tweet<'a>> {
@@ -71,9 +71,11 @@ impl<'a> History<'a> {
 
     /// Highest ID first, down to the cap.
     fn newest<'b>(&self, authors: impl Iterator<Item = &'b u32>) -> Vec<&Tweet<'a>> {
-        let positions = authors.flat_map(|&author| &self.by_author[author as usize]);
+        let each = self.dataset.tweets_each as usize;
+        let positions =
+            authors.flat_map(|&author| author as usize * each..(author as usize + 1) * each);
         let mut keyed: Vec<(Reverse<u64>, usize)> =
-            positions.map(|&at| (Reverse(self.tweets[at].id.get()), at)).collect();
+            positions.map(|at| (Reverse(self.tweets[at].id.get()), at)).collect();
         if keyed.len() > LIST_CAP {
             keyed.select_nth_unstable_by_key(LIST_CAP, |&(id, _)| id);
             keyed.truncate(LIST_CAP);

@@ -37,7 +37,7 @@ pub async fn load_stage(redis: &Redis, history: &History<'_>, stage: Stage) -> R
     let set = |tweet: &Tweet, requests: &mut Requests| {
         set_tweet(requests, tweet.id.get(), tweet.author, tweet.text);
     };
-    connection.bulk(history.tweets_of(stage).iter(), set).await
+    connection.bulk(history.tweets_of(stage), set).await
 }
 
 /// Writes each list whole, which packs it best and is far quicker than fan-out, then makes Redis

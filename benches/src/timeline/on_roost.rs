@@ -48,7 +48,7 @@ pub async fn load_stage(roost: &Roost, history: &History<'_>, stage: Stage) -> R
         });
         return perform_all(roost, FOLLOWS, follows).await;
     }
-    perform_all(roost, Shape::BULK, history.tweets_of(stage).iter().map(Tweet::post)).await
+    perform_all(roost, Shape::BULK, history.tweets_of(stage).map(Tweet::post)).await
 }
 
 impl<C: Command> Session<C> for Router {
