@@ -51,6 +51,7 @@ impl Replies {
         });
     }
 
+    #[inline]
     pub fn integer(&mut self, number: impl itoa::Integer) {
         self.bytes.push(b':');
         self.line(itoa::Buffer::new().format(number).as_bytes());
@@ -65,7 +66,30 @@ impl Replies {
 
     #[inline]
     pub fn id(&mut self, id: Id) {
-        self.bulk(itoa::Buffer::new().format(id.0));
+        // A snowflake has had 19 digits since 2018.
+        match digits::<19>(id.0) {
+            Some(digits) => self.fixed::<19, 26>(b"$19\r\n", digits),
+            None => self.bulk(itoa::Buffer::new().format(id.0)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn time(&mut self, time_ms: u64) {
+        match digits::<13>(time_ms) {
+            Some(digits) => self.fixed::<13, 16>(b":", digits),
+            None => self.integer(time_ms),
+        }
+    }
+
+    /// `ALL` is the length of the start, the digits and CRLF.
+    #[inline(always)]
+    fn fixed<const DIGITS: usize, const ALL: usize>(&mut self, start: &[u8], digits: [u8; DIGITS]) {
+        let at = self.bytes.len();
+        self.bytes.extend_from_slice(&[b'\n'; ALL]);
+        let line = &mut self.bytes[at..at + ALL];
+        line[..start.len()].copy_from_slice(start);
+        line[start.len()..ALL - 2].copy_from_slice(&digits);
+        line[ALL - 2] = b'\r';
     }
 
     pub fn ids(&mut self, ids: &[Id]) {
@@ -99,7 +123,7 @@ impl Replies {
     }
 
     /// Lengths are nearly always short, and a copy of a fixed size needs no call.
-    #[inline]
+    #[inline(always)]
     fn header(&mut self, marker: u8, len: usize) {
         let digit = |place: usize| b'0' + (len / place % 10) as u8;
         match len {
@@ -129,9 +153,46 @@ impl Replies {
     }
 }
 
+/// The decimal form of a number that has exactly `N` digits. With the length known, it takes no
+/// branch and no call. A page has forty of these.
+#[inline(always)]
+fn digits<const N: usize>(mut number: u64) -> Option<[u8; N]> {
+    static PAIRS: [[u8; 2]; 100] = {
+        let (mut pairs, mut value) = ([[0; 2]; 100], 0);
+        while value < 100 {
+            pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
+            value += 1;
+        }
+        pairs
+    };
+    if !(10u64.pow(N as u32 - 1)..10u64.pow(N as u32)).contains(&number) {
+        return None;
+    }
+    let mut digits = [0; N];
+    for quad in digits.rchunks_mut(4) {
+        let value = (number % 10_000) as u32;
+        let pairs = [PAIRS[value as usize / 100], PAIRS[value as usize % 100]];
+        quad.copy_from_slice(&pairs.as_flattened()[4 - quad.len()..]);
+        number /= 10_000;
+    }
+    Some(digits)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numbers_of_the_usual_lengths_are_written_like_any_other() {
+        let edges = [12, 13, 18, 19].map(|power| 10u64.pow(power));
+        for number in edges.into_iter().flat_map(|edge| [edge - 1, edge, edge + 1_020_304_567]) {
+            let mut replies = Replies::default();
+            replies.id(Id(number));
+            replies.time(number);
+            let len = number.to_string().len();
+            assert_eq!(replies.bytes, format!("${len}\r\n{number}\r\n:{number}\r\n").as_bytes());
+        }
+    }
 
     #[test]
     fn every_length_is_written_in_decimal() {

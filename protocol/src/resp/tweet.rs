@@ -60,7 +60,7 @@ impl Replies {
         self.array(5);
         self.id(tweet.id);
         self.bulk(tweet.author);
-        self.integer(tweet.time_ms);
+        self.time(tweet.time_ms);
         self.bulk(tweet.text);
         match &tweet.talk {
             None if tweet.meta.is_empty() => self.map(0),

@@ -3,6 +3,7 @@
 mod admin;
 mod demo;
 mod dev;
+mod heap;
 mod import;
 mod prompt;
 mod serve;
@@ -31,7 +32,11 @@ enum Command {
 
 pub fn main() -> anyhow::Result<()> {
     let command = Command::parse();
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .on_thread_park(heap::release_if_due)
+        .enable_all()
+        .build()?;
+    runtime.spawn(heap::watch_for_quiet());
     let result = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(*args).await,

@@ -6,7 +6,7 @@ use std::io;
 use futures_util::future::join_all;
 use roostdb_protocol::{
     Error,
-    command::{self, Command, Dialect, Read, Shape, Stream},
+    command::{self, Command, Dialect, Read, Shape},
     limits::DEFAULT_PAGE,
     resp::{Replies, Requests},
     text,
@@ -115,10 +115,7 @@ impl<'a> Pipeline<'a> {
                     Box::pin(self.reads_at_once(&reading, together)).await?;
                     continue;
                 }
-                reading.expect(together.iter().filter_map(|read| match read {
-                    Read::Page(Stream::Friends(user), _) => Some(*user),
-                    _ => None,
-                }));
+                service.expect(&reading, together);
             }
             for read in together {
                 if self.out.bytes.capacity() == 0 {

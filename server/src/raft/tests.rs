@@ -21,7 +21,7 @@ use crate::{
     store::{
         Setup,
         op::{Answer, Applied, Batch, Op},
-        query::Get,
+        query::{Blob, Get},
     },
 };
 
@@ -54,7 +54,7 @@ impl StoreBuilder<Types, LogStore, Machine, TempDir> for Fresh {
 }
 
 impl ApplicationStoreBuilder<Types, LogStore, Machine, TempDir> for Fresh {
-    type State = Option<bytes::Bytes>;
+    type State = Option<Blob>;
 
     fn entries(&self) -> Vec<EntryOf<Types>> {
         let entry = |index: u64| {
@@ -74,7 +74,7 @@ impl ApplicationStoreBuilder<Types, LogStore, Machine, TempDir> for Fresh {
     }
 
     fn expected_state(&self) -> Self::State {
-        Some("10".into())
+        Some(Blob(b"10"[..].into()))
     }
 
     async fn read_state(&self, machine: &mut Machine) -> io::Result<Self::State> {

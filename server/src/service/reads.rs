@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use roostdb_protocol::{
     Error,
     command::{Consistency, Read, Roll, Stream},
     resp::Replies,
 };
+
+use smallvec::SmallVec;
 
 use super::{
     Service, rolls,
@@ -37,6 +38,35 @@ impl Service {
             self.count_forwarded(reads.iter().filter(is_away).count());
         }
         reading
+    }
+
+    /// Starts loading what these reads will touch first, so that their cache misses overlap.
+    pub fn expect(&self, reading: &Reading<'_>, reads: &[&Read<'_>]) {
+        let (mut readers, mut users, mut keys) =
+            (SmallVec::<[_; 16]>::new(), SmallVec::<[_; 16]>::new(), SmallVec::<[_; 16]>::new());
+        let home = |name| self.cluster.placement.of_name(name);
+        for read in reads {
+            match **read {
+                Read::Page(Stream::Friends(user), _) => readers.push(user),
+                Read::Page(Stream::User(user), _) => users.push((home(user.as_bytes()), user)),
+                Read::Get(key) => keys.push((home(key), key)),
+                _ => {}
+            }
+        }
+        reading.expect(readers.iter().copied());
+        let homes: ShardSet =
+            users.iter().map(|user| user.0).chain(keys.iter().map(|key| key.0)).collect();
+        for replica in homes.iter().filter_map(|home| self.cluster.replica(home)) {
+            let (here, shard) = (replica.id(), replica.read());
+            shard.expect_keys(keys.iter().filter(|key| key.0 == here).map(|key| key.1));
+            shard.expect_users(
+                &users
+                    .iter()
+                    .filter(|user| user.0 == here)
+                    .map(|user| user.1)
+                    .collect::<SmallVec<[_; 16]>>(),
+            );
+        }
     }
 
     /// Visits the shard of each of a read's keys.
@@ -143,7 +173,7 @@ impl Service {
         let homes: ShardSet = queries.iter().map(|&(home, _)| home).collect();
         let answers = reading.view.ask_each(queries, None).await?;
         let answers = answers.into_iter().collect::<Result<Vec<_>, _>>()?;
-        query::check_reply_size(answers.iter().flatten().flatten().map(Bytes::len))?;
+        query::check_reply_size(answers.iter().flatten().flatten().map(|value| value.0.len()))?;
         let mut answers: Vec<_> = answers.into_iter().map(Vec::into_iter).collect();
         out.array(keys.len());
         for key in keys {
@@ -168,9 +198,9 @@ impl Service {
     }
 }
 
-fn write_string(string: Option<Bytes>, out: &mut Replies) {
+fn write_string(string: Option<query::Blob>, out: &mut Replies) {
     match string {
-        Some(string) => out.bulk(string),
+        Some(string) => out.bulk(string.0),
         None => out.null(),
     }
 }

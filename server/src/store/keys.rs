@@ -1,32 +1,49 @@
 //! The keyspace that strings and lists share.
 
-use std::io;
+use std::{io, sync::Arc};
 
-use bytes::Bytes;
 use roostdb_protocol::{Code, Error, Id, Shown, command::integer, limits::DEFAULT_LIST_CAP};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use smallvec::SmallVec;
 
-use super::collections::{CappedList, Row, Table, pack, unpack};
+use super::collections::{CappedList, Row, Table, pack, prefetch, unpack};
 use crate::codec;
 
 #[derive(Debug, Clone, Default)]
 pub struct Entry {
-    key: Box<[u8]>,
+    key: SmallVec<[u8; 32]>,
     value: Value,
+}
+
+/// A string's value. A snapshot or a reply shares it rather than copy it.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(from = "ByteBuf")]
+pub struct Blob(pub Arc<[u8]>);
+
+impl From<ByteBuf> for Blob {
+    fn from(bytes: ByteBuf) -> Self {
+        Self(bytes[..].into())
+    }
+}
+
+impl Serialize for Blob {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
 }
 
 #[derive(Debug, Clone, Default)]
 enum Value {
     #[default]
     Nothing,
-    String(Bytes),
+    String(Blob),
     List(Box<CappedList>),
 }
 
 #[derive(Serialize, Deserialize)]
 enum SavedValue {
-    String(Bytes),
+    String(Blob),
     List { cap: u32, packed: ByteBuf },
 }
 
@@ -36,7 +53,7 @@ impl Row for Entry {
     type Key = [u8];
 
     fn new(key: &[u8]) -> Self {
-        Self { key: key.into(), value: Value::Nothing }
+        Self { key: SmallVec::from_slice(key), value: Value::Nothing }
     }
 
     fn key(&self) -> &[u8] {
@@ -44,10 +61,10 @@ impl Row for Entry {
     }
 
     fn memory(&self) -> usize {
-        self.key.len()
+        usize::from(self.key.spilled()) * self.key.len()
             + match &self.value {
                 Value::Nothing => 0,
-                Value::String(string) => string.len(),
+                Value::String(string) => 16 + string.0.len(),
                 Value::List(list) => size_of::<CappedList>() + list.memory(),
             }
     }
@@ -79,12 +96,23 @@ impl Entry {
                 Value::List(Box::new(list))
             }
         };
-        Ok(Self { key: key.into_boxed_slice(), value })
+        Ok(Self { key: key[..].into(), value })
     }
 }
 
 impl Keys {
-    pub fn string(&self, key: &[u8]) -> Result<Option<&Bytes>, Error> {
+    /// Starts loading these keys' values, so that their cache misses overlap.
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]> + Clone) {
+        keys.clone().for_each(|key| self.prefetch_slot(key));
+        keys.clone().for_each(|key| self.prefetch_row(key));
+        for entry in keys.filter_map(|key| self.get(key)) {
+            if let Value::String(Blob(string)) = &entry.value {
+                string.iter().step_by(48).take(5).for_each(prefetch);
+            }
+        }
+    }
+
+    pub fn string(&self, key: &[u8]) -> Result<Option<&Blob>, Error> {
         match self.get(key).map(|entry| &entry.value) {
             None | Some(Value::Nothing) => Ok(None),
             Some(Value::String(string)) => Ok(Some(string)),
@@ -102,13 +130,20 @@ impl Keys {
 
     /// Replaces a list too, as Redis does.
     pub fn set(&mut self, key: &[u8], value: &[u8]) {
-        self.update(key, |entry| entry.value = Value::String(Bytes::copy_from_slice(value)));
+        self.update(key, |entry| {
+            if let Value::String(Blob(old)) = &mut entry.value
+                && let Some(old) = Arc::get_mut(old).filter(|old| old.len() == value.len())
+            {
+                return old.copy_from_slice(value);
+            }
+            entry.value = Value::String(Blob(value.into()));
+        });
     }
 
     pub fn increment(&mut self, key: &[u8], by: i64) -> Result<i64, Error> {
         let refused =
             |cause| Code::Err.because(format!("{cause}: SET {} to start anew", Shown(key)));
-        let old = self.string(key)?.map_or(Some(0), |digits| integer(digits));
+        let old = self.string(key)?.map_or(Some(0), |digits| integer(&digits.0));
         let old = old.ok_or_else(|| refused("value is not an integer or out of range"))?;
         let sum =
             old.checked_add(by).ok_or_else(|| refused("increment or decrement would overflow"))?;

@@ -10,6 +10,7 @@ use super::{
     Found, Shard,
     collections::{Hash, Roll, prefetch},
     record::Record,
+    tweets::Guess,
 };
 
 const GROUP: usize = 24;
@@ -19,6 +20,13 @@ const GROUP: usize = 24;
 pub enum Source<'a> {
     Here(&'a Shard),
     Fetched(&'a Found<TweetRef<'a>>),
+}
+
+impl<'a> Source<'a> {
+    #[cold]
+    fn fetched(self) -> Found<TweetRef<'a>> {
+        if let Self::Fetched(found) = self { found.clone() } else { Found::Unknown }
+    }
 }
 
 impl Shard {
@@ -31,35 +39,32 @@ impl Shard {
         let mut found = Vec::with_capacity(ids.len());
         for (group, ids) in ids.chunks(GROUP).enumerate() {
             let source = |nth| source(group * GROUP + nth);
-            let here = || {
-                (0..ids.len()).filter_map(|nth| match source(nth) {
-                    Source::Here(shard) => Some((nth, shard)),
-                    Source::Fetched(_) => None,
-                })
-            };
-            let mut hashes = [Hash::default(); GROUP];
-            for (nth, shard) in here() {
-                hashes[nth] = Hash::of(ids[nth]);
-                shard.tweets.prefetch_slot(hashes[nth]);
-            }
-            for (nth, shard) in here() {
-                if shard.tweets.prefetch_body(hashes[nth]) {
-                    shard.reactions.prefetch_slot(&ids[nth]);
+            let mut probes = [None; GROUP];
+            for (nth, (probe, &id)) in probes.iter_mut().zip(ids).enumerate() {
+                if let Source::Here(shard) = source(nth) {
+                    let hash = Hash::of(id);
+                    shard.tweets.prefetch_slot(hash);
+                    *probe = Some((shard, id, hash, Guess::default()));
                 }
             }
-            let mut records = [Found::Unknown; GROUP];
-            for (nth, shard) in here() {
-                records[nth] = shard.tweets.find(ids[nth], hashes[nth]);
-                if let Found::Live(record) = &records[nth] {
-                    prefetch(shard.names.get(record.author));
-                    if record.has_reactions {
-                        shard.reactions.prefetch_row(&record.id);
-                    }
+            let probes = &mut probes[..ids.len()];
+            for (shard, id, hash, guess) in probes.iter_mut().flatten() {
+                *guess = shard.tweets.prefetch_body(*hash);
+                if guess.has_reactions {
+                    shard.reactions.prefetch_slot(id);
                 }
             }
-            found.extend((0..ids.len()).map(|nth| match source(nth) {
-                Source::Here(shard) => records[nth].map(|record| shard.present(record, viewer)),
-                Source::Fetched(found) => found.clone(),
+            for (shard, id, _, guess) in probes.iter().flatten() {
+                guess.author().inspect(|&author| prefetch(shard.names.get(author)));
+                if guess.has_reactions {
+                    shard.reactions.prefetch_row(id);
+                }
+            }
+            found.extend(probes.iter().enumerate().map(|(nth, probe)| match *probe {
+                Some((shard, id, _, guess)) => {
+                    shard.tweets.confirm(id, guess).map(|record| shard.present(record, viewer))
+                }
+                None => source(nth).fetched(),
             }));
         }
         found

@@ -131,6 +131,16 @@ impl Shard {
         self.feed.end()
     }
 
+    /// A hint that these keys are about to be read.
+    pub fn expect_keys<'k>(&self, keys: impl Iterator<Item = &'k [u8]> + Clone) {
+        self.keys.prefetch(keys);
+    }
+
+    /// The same for these users' streams.
+    pub fn expect_users(&self, users: &[&str]) {
+        self.users.prefetch(&self.names.find_all(users));
+    }
+
     /// Whether the ID has a tweet or a tombstone.
     pub fn knows(&self, id: Id) -> bool {
         self.tweets.get(id) != Found::Unknown

@@ -4,7 +4,7 @@ use std::io;
 
 use compact_str::CompactString;
 
-use super::collections::{CowVec, Hash, Index};
+use super::collections::{CowVec, Hash, Index, prefetch};
 use crate::codec;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -38,12 +38,26 @@ impl Names {
     }
 
     pub fn find(&self, name: &str) -> Option<NameNo> {
-        let mut numbers = self.index.candidates(Hash::of(name)).map(|number| NameNo(number as u32));
+        self.find_hashed(name, Hash::of(name))
+    }
+
+    #[inline]
+    fn find_hashed(&self, name: &str, hash: Hash) -> Option<NameNo> {
+        let mut numbers = self.index.candidates(hash).map(|number| NameNo(number as u32));
         numbers.find(|&number| self.get(number) == name)
     }
 
-    pub fn prefetch(&self, name: &str) {
-        self.index.prefetch(Hash::of(name));
+    /// Takes each step for all the names together, so that their cache misses overlap.
+    pub fn find_all(&self, names: &[&str]) -> Vec<Option<NameNo>> {
+        let hashes: Vec<Hash> = names
+            .iter()
+            .map(|&name| Hash::of(name))
+            .inspect(|&hash| self.index.prefetch(hash))
+            .collect();
+        for number in hashes.iter().filter_map(|&hash| self.index.candidates(hash).next()) {
+            prefetch(&self.list[number as usize]);
+        }
+        names.iter().zip(hashes).map(|(name, hash)| self.find_hashed(name, hash)).collect()
     }
 
     pub fn intern(&mut self, name: &str) -> NameNo {

@@ -7,8 +7,8 @@ use roostdb_protocol::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-pub use super::search_query::Search;
 use super::{FeedBatch, Found, Shard, Source, names::NameNo, user_stream::UserStream, users::User};
+pub use super::{keys::Blob, search_query::Search};
 use crate::codec;
 
 pub trait Query: Send + Sync {
@@ -84,10 +84,15 @@ queries! {
 
     /// The window's part of the union of these users' streams.
     Merge<'a> { #[serde(borrow)] authors: Vec<&'a str>, window: Window } -> Vec<Id>,
-    |shard| {
-        authors.iter().for_each(|author| shard.names.prefetch(author));
-        shard.users.merge(authors.iter().filter_map(|author| shard.names.find(author)), *window)
-    };
+    |shard| shard.users.merge(shard.names.find_all(authors).into_iter().flatten(), *window);
+
+    /// The same for a user and those they hear. Gives the names of those who live on other shards.
+    MergeHeard<'a> { user: &'a str, window: Window } -> (Vec<Id>, Vec<CompactString>),
+    |shard| shard.user(user).map_or_else(Default::default, |user| {
+        let is_away = |&name: &u32| shard.placement.of_name(shard.names.get(NameNo(name))) != shard.id;
+        let away = if shard.placement.shards() == 1 { Vec::new() } else { shard.spell(user.heard().filter(is_away)) };
+        (shard.users.merge(user.heard().map(NameNo).chain([user.name]), *window), away)
+    });
 
     /// The oldest of these users' tweets from one ID up to the next that a post will get. Gives that too.
     Posts<'a> { #[serde(borrow)] authors: Vec<&'a str>, from: Id, count: usize } -> (Vec<Id>, Id),
@@ -113,20 +118,17 @@ queries! {
 
     /// Those whom the user follows and has not muted.
     Heard<'a> { user: &'a str } -> Vec<CompactString>,
-    |shard| shard.user(user).map_or_else(Vec::new, |user| {
-        shard.spell(user.following.iter().filter(|&other| !user.mutes(NameNo(other))))
-    });
+    |shard| shard.user(user).map_or_else(Vec::new, |user| shard.spell(user.heard()));
 
     Relations<'a> { user: &'a str, others: Vec<&'a str> } -> Vec<Relation>,
     |shard| {
-        others.iter().for_each(|other| shard.names.prefetch(other));
         let user = shard.user(user);
-        let relation = |other| {
-            let (user, other) = (user?, shard.names.find(other)?);
+        let relation = |other: Option<NameNo>| {
+            let (user, other) = (user?, other?);
             let follows = user.following.contains(other.0);
             Some(Relation { follows, mutes: user.mutes(other), has_block: user.has_block(other) })
         };
-        others.iter().map(|other| relation(other).unwrap_or_default()).collect()
+        shard.names.find_all(others).into_iter().map(|other| relation(other).unwrap_or_default()).collect()
     };
 
     Unblocked<'a> { user: &'a str, other: &'a str } -> Result<(), Error>,
@@ -170,14 +172,15 @@ queries! {
     ListLen<'a> { key: &'a [u8] } -> Result<usize, Error>,
     |shard| Ok(shard.keys.list(key)?.map_or(0, |list| list.len()));
 
-    Get<'a> { key: &'a [u8] } -> Result<Option<Bytes>, Error>,
+    Get<'a> { key: &'a [u8] } -> Result<Option<Blob>, Error>,
     |shard| Ok(shard.keys.string(key)?.cloned());
 
     /// As in Redis, a key of another type reads as missing.
-    MultiGet<'a> { #[serde(borrow)] keys: Vec<&'a [u8]> } -> Result<Vec<Option<Bytes>>, Error>,
+    MultiGet<'a> { #[serde(borrow)] keys: Vec<&'a [u8]> } -> Result<Vec<Option<Blob>>, Error>,
     |shard| {
+        shard.keys.prefetch(keys.iter().copied().take(32));
         let values: Vec<_> = keys.iter().map(|key| shard.keys.string(key).ok()?.cloned()).collect();
-        check_reply_size(values.iter().flatten().map(Bytes::len))?;
+        check_reply_size(values.iter().flatten().map(|value| value.0.len()))?;
         Ok(values)
     };
 

@@ -75,6 +75,12 @@ impl<'a> Record<'a> {
         put(self.meta);
     }
 
+    /// The author of the record that `bytes` start with.
+    #[inline]
+    pub fn author(bytes: &[u8]) -> Option<NameNo> {
+        Some(NameNo(number::<4>(&mut bytes.get(8..)?)? as u32))
+    }
+
     /// Takes a record off the front of `bytes`, unless they end too soon.
     #[inline]
     pub fn take(bytes: &mut &'a [u8]) -> Option<Self> {

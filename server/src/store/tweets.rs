@@ -6,6 +6,7 @@ use roostdb_protocol::Id;
 
 use super::{
     collections::{CowVec, Hash, Index, prefetch},
+    names::NameNo,
     record::Record,
     segment::{OFFSET_BITS, SEGMENT_BYTES, Segment},
 };
@@ -55,6 +56,19 @@ pub struct Tweets {
     live: usize,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Guess<'a> {
+    bytes: &'a [u8],
+    pub has_reactions: bool,
+}
+
+impl Guess<'_> {
+    #[inline]
+    pub fn author(&self) -> Option<NameNo> {
+        Record::author(self.bytes)
+    }
+}
+
 pub struct FrozenTweets {
     pub sealed: Vec<Arc<Segment>>,
     pub open: Vec<u8>,
@@ -77,9 +91,8 @@ impl Tweets {
         self.live
     }
 
-    #[inline]
     pub fn get(&self, id: Id) -> Found<Record<'_>> {
-        self.find(id, Hash::of(id))
+        self.locate(id, Hash::of(id)).map_or(Found::Unknown, |(_, found)| found)
     }
 
     /// The first of three steps that a batch takes one after another, so that its misses overlap.
@@ -88,14 +101,17 @@ impl Tweets {
         self.index.prefetch(hash);
     }
 
-    /// Loads as much as a usual tweet has. Gives whether it seems to have reactions.
+    /// Finds where the tweet most likely is, and loads as much of it as a usual tweet has.
     #[inline]
-    pub fn prefetch_body(&self, hash: Hash) -> bool {
+    pub fn prefetch_body(&self, hash: Hash) -> Guess<'_> {
         let Some(at) = self.index.candidates(hash).next().filter(|at| at & TOMBSTONE == 0) else {
-            return false;
+            return Guess::default();
         };
-        self.bytes_from(at).iter().step_by(64).take(5).for_each(prefetch);
-        at & HAS_REACTIONS != 0
+        let bytes = self.bytes_from(at);
+        if let Some(lines) = bytes.first_chunk::<257>() {
+            [0, 64, 128, 192, 256].into_iter().for_each(|offset| prefetch(&lines[offset]));
+        }
+        Guess { bytes, has_reactions: at & HAS_REACTIONS != 0 }
     }
 
     pub fn note_reactions(&mut self, id: Id) {
@@ -105,8 +121,15 @@ impl Tweets {
     }
 
     #[inline]
-    pub fn find(&self, id: Id, hash: Hash) -> Found<Record<'_>> {
-        self.locate(id, hash).map_or(Found::Unknown, |(_, found)| found)
+    pub fn confirm<'a>(
+        &'a self,
+        id: Id,
+        Guess { mut bytes, has_reactions }: Guess<'a>,
+    ) -> Found<Record<'a>> {
+        match Record::take(&mut bytes) {
+            Some(record) if record.id == id => Found::Live(Record { has_reactions, ..record }),
+            _ => self.get(id),
+        }
     }
 
     #[inline]

@@ -1,11 +1,11 @@
 //! The users who live on a shard: their streams, and their ties to others.
 
-use std::{collections::BinaryHeap, io};
+use std::io;
 
 use roostdb_protocol::{Id, Window, command::Side};
 
 use super::{
-    collections::{CowVec, Roll, prefetch},
+    collections::{CowVec, Roll, prefetch_all},
     names::NameNo,
     op::Tie,
     user_stream::UserStream,
@@ -82,6 +82,11 @@ impl User {
             Tie::Mute => &mut self.social_mut().mutes,
             Tie::Block => &mut self.social_mut().blocks,
         }
+    }
+
+    /// Those whom the user follows and has not muted.
+    pub fn heard(&self) -> impl Iterator<Item = u32> {
+        self.following.iter().filter(|&other| !self.mutes(NameNo(other)))
     }
 
     pub fn mutes(&self, NameNo(other): NameNo) -> bool {
@@ -177,11 +182,18 @@ impl Users {
         place
     }
 
+    /// Starts loading what a post by each of these users will change.
+    pub fn prefetch(&self, names: &[Option<NameNo>]) {
+        let streams = || names.iter().filter_map(|&name| Some(&self.get(name?)?.stream));
+        streams().for_each(prefetch_all);
+        streams().for_each(|stream| stream.recent().prefetch_newest());
+    }
+
     /// The window's part of the union of these users' streams, highest first.
     pub fn merge(&self, names: impl Iterator<Item = NameNo>, mut window: Window) -> Vec<Id> {
         let streams: Vec<&UserStream> = names
             .filter_map(|name| Some(&self.get(name)?.stream))
-            .inspect(|&s| prefetch(s))
+            .inspect(|&stream| prefetch_all(stream))
             .collect();
         streams.iter().for_each(|stream| stream.recent().prefetch_newest());
         let mut ids = Vec::with_capacity(window.count);
@@ -189,20 +201,30 @@ impl Users {
             only.read(window, &mut ids);
             return ids;
         }
-        // Streams give their IDs best first, and the best stream is read first. Once the page is
-        // full the window narrows, and a stream whose best ID is outside it ends the merge.
-        let rank = |id: Id| if window.oldest { !id.0 } else { id.0 };
-        let mut best: BinaryHeap<(u64, Id, usize)> = (streams.iter().enumerate())
-            .filter_map(|(nth, stream)| {
+        let rank = |id: Id| if window.oldest { id.0 } else { !id.0 };
+        let mut heads: Vec<(Id, &UserStream)> = (streams.into_iter())
+            .filter_map(|stream| {
                 stream.read(Window { count: 1, ..window }, &mut ids);
-                ids.pop().map(|id| (rank(id), id, nth))
+                ids.pop().map(|id| (id, stream))
             })
             .collect();
+        // Only the streams with the best first IDs count, and nothing past the last of those.
+        if let Some(last) = window.count.checked_sub(1).filter(|&last| last < heads.len()) {
+            let (_, &mut (bound, _), _) =
+                heads.select_nth_unstable_by_key(last, |&(id, _)| rank(id));
+            heads.truncate(last + 1);
+            *(if window.oldest { &mut window.highest } else { &mut window.lowest }) = bound;
+        }
+        heads.sort_unstable_by_key(|&(id, _)| rank(id));
+        // Each time the page fills the window narrows, and a stream that starts outside it ends the merge.
         let mut sorted = 0;
-        while let Some((_, _, nth)) = best.pop().filter(|&(_, id, _)| window.contains(id)) {
-            streams[nth].read(window, &mut ids);
+        for (head, stream) in heads {
+            if !window.contains(head) {
+                break;
+            }
+            stream.read(window, &mut ids);
             if ids.len() >= sorted + window.count {
-                ids.sort_by(|a, b| b.cmp(a));
+                ids.sort_unstable_by(|a, b| b.cmp(a));
                 window.keep(&mut ids);
                 sorted = ids.len();
                 window = if window.oldest {
@@ -212,7 +234,7 @@ impl Users {
                 };
             }
         }
-        ids.sort_by(|a, b| b.cmp(a));
+        ids.sort_unstable_by(|a, b| b.cmp(a));
         window.keep(&mut ids);
         ids
     }

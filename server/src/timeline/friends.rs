@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     layout::ShardId,
-    store::query::{Heard, Merge},
+    store::query::{Heard, Merge, MergeHeard},
 };
 
 /// Authors linked in one hold of the lock.
@@ -56,7 +56,14 @@ impl Reading<'_> {
                 return Ok(ids);
             }
         }
-        self.merge(&self.authors(user, None).await?, window, None).await
+        let (near, away) = self
+            .view
+            .ask(self.view.cluster.placement.of_name(user), MergeHeard { user, window })
+            .await?;
+        if away.is_empty() {
+            return Ok(near);
+        }
+        Ok(best(vec![near, self.merge(&away, window, None).await?], window))
     }
 
     /// The order matters. The list exists before the reader's edges are read, so a later change to

@@ -14,7 +14,7 @@ use roostdb_protocol::{Id, Window};
 use tokio::sync::watch;
 
 use super::sieve::Judged;
-use crate::store::collections::{CappedList, Hash, Index, prefetch};
+use crate::store::collections::{CappedList, Hash, Index, prefetch, prefetch_all};
 
 /// A page, and two ahead.
 const FIRST_DEPTH: usize = 60;
@@ -314,6 +314,13 @@ impl Lists {
         reader.links += authors.len();
         self.live_links += authors.len();
         authors.iter().for_each(|name| self.by_author.prefetch(Hash::of(name.as_str())));
+        let guesses = || {
+            authors
+                .iter()
+                .filter_map(|name| self.by_author.candidates(Hash::of(name.as_str())).next())
+        };
+        guesses().for_each(|at| prefetch_all(&self.authors[at as usize]));
+        guesses().filter_map(|at| self.authors[at as usize].readers.last()).for_each(prefetch);
         for name in authors {
             let at = self.find_author(name).unwrap_or_else(|| {
                 self.by_author.insert(Hash::of(name.as_str()), self.authors.len() as u64);

@@ -17,25 +17,47 @@ use super::{
 };
 use crate::{codec, layout::ShardId};
 
+/// How many ops are decoded ahead.
+const GROUP: usize = 24;
+
 impl Shard {
     /// Fails only on an entry that a later version wrote.
     pub fn apply(&mut self, batch: &Batch) -> io::Result<Applied> {
         let mut step =
             Step { shard: self, stamp: batch.stamp, applied: Applied::default(), waits: true };
-        let mut ops = &batch.ops[..];
-        while !ops.is_empty() {
-            let op = codec::take(&mut ops)?;
-            // A delivery that waited for its own effects could wait for one that waits for it.
-            step.waits = !matches!(op, Op::Deliver { .. } | Op::Post { queued: true, .. });
-            let answer = match op {
-                Op::Deliver { from, offset, effects } => step.deliver(from, offset, effects)?,
-                op => step.run(op).unwrap_or_else(Answer::from),
-            };
-            step.applied.answers.push(answer);
+        let (mut rest, mut ops) = (&batch.ops[..], Vec::with_capacity(GROUP));
+        while !rest.is_empty() {
+            while ops.len() < GROUP && !rest.is_empty() {
+                ops.push(codec::take(&mut rest)?);
+            }
+            step.shard.expect(&ops);
+            for op in ops.drain(..) {
+                // A delivery that waited for its own effects could wait for one that waits for it.
+                step.waits = !matches!(op, Op::Deliver { .. } | Op::Post { queued: true, .. });
+                let answer = match op {
+                    Op::Deliver { from, offset, effects } => step.deliver(from, offset, effects)?,
+                    op => step.run(op).unwrap_or_else(Answer::from),
+                };
+                step.applied.answers.push(answer);
+            }
         }
         let applied = step.applied;
         self.retries.expire(batch.stamp.time_ms, 256 + 2 * applied.answers.len());
         Ok(applied)
+    }
+
+    /// Starts loading what the commonest ops will touch, so that their cache misses overlap.
+    fn expect(&self, ops: &[Op<'_>]) {
+        self.keys.prefetch(ops.iter().filter_map(|op| match *op {
+            Op::Set { key, .. } | Op::Increment { key, .. } => Some(key),
+            _ => None,
+        }));
+        let users = ops.iter().filter_map(|op| match op {
+            Op::Post { content, .. } | Op::Put { content, .. } => Some(content.author),
+            Op::Like { user, .. } | Op::Tie { user, .. } => Some(*user),
+            _ => None,
+        });
+        self.expect_users(&users.collect::<Vec<_>>());
     }
 }
 

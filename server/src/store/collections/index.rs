@@ -98,7 +98,12 @@ impl Index {
             }
             self.memory += more * 8;
         }
-        part.place(hash.slot(value));
+        // The new entry takes its home and pushes the run along: pages read the newest tweets.
+        let (mut moving, mut at) = (hash.slot(value), part.home(hash.0));
+        while moving != EMPTY {
+            moving = std::mem::replace(&mut part.slots[at], moving);
+            at = part.after(at);
+        }
     }
 
     pub fn replace(&mut self, hash: Hash, old: u64, new: u64) {

@@ -1,6 +1,6 @@
 //! Rows found by their keys. The rows can be frozen, and their order is the same on every replica.
 
-use super::{CowVec, Hash, Index, prefetch};
+use super::{CowVec, Hash, Index, prefetch_all};
 
 pub trait Row: Clone + Default {
     type Key: std::hash::Hash + Eq + ?Sized;
@@ -41,7 +41,7 @@ impl<T: Row> Table<T> {
     #[inline]
     pub fn prefetch_row(&self, key: &T::Key) {
         if let Some(at) = self.index.candidates(Hash::of(key)).next() {
-            prefetch(&self.rows[at as usize]);
+            prefetch_all(&self.rows[at as usize]);
         }
     }
 
