@@ -29,6 +29,8 @@ mod node;
 mod options;
 mod reply;
 mod task;
+#[cfg(feature = "tls")]
+mod tls;
 mod topology;
 
 pub use bytes::Bytes;
@@ -51,6 +53,8 @@ pub use roostdb_protocol::{
     command::{Consistency, Stream},
     resp::Value,
 };
+#[cfg(feature = "tls")]
+pub use {tls::Tls, tokio_rustls::rustls};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/client.md")]

@@ -3,6 +3,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | [`cli`] | The subcommands |
+//! | [`monitor`] | Probes and metrics over HTTP |
 //! | [`node`] | Wiring, start-up and shutdown |
 //! | [`net`] | Client connections and pipeline order |
 //! | [`service`] | What each command does |
@@ -14,6 +15,7 @@
 //! | [`settings`] | What an operator may set |
 //! | [`store`] | The state machine of one shard |
 //! | [`layout`] | Clusters, nodes, shards and slots |
+//! | [`meters`] | Counts and timings |
 //! | [`codec`] | How values become bytes |
 //! | [`env`](mod@env) | Clock, network and disk |
 
@@ -23,6 +25,8 @@ pub mod codec;
 pub mod disk;
 pub mod env;
 pub mod layout;
+pub mod meters;
+pub mod monitor;
 pub mod net;
 pub mod node;
 pub mod peer;

@@ -43,6 +43,7 @@ pub enum Membership {
 pub struct Node {
     addr: SocketAddr,
     cluster: Arc<Cluster>,
+    pub service: Arc<Service>,
     tasks: JoinSet<io::Result<()>>,
 }
 
@@ -79,8 +80,9 @@ impl Node {
         let (addr, lists) = (listener.addr(), FriendLists::new(cluster.clone()));
         cluster.spawn(&mut tasks);
         lists.spawn(&mut tasks);
-        tasks.spawn(net::listen(listener, Service::new(cluster.clone(), lists).into()));
-        Ok(Self { addr, cluster, tasks })
+        let service = Arc::new(Service::new(cluster.clone(), lists));
+        tasks.spawn(net::listen(listener, service.clone()));
+        Ok(Self { addr, cluster, service, tasks })
     }
 
     pub fn addr(&self) -> SocketAddr {

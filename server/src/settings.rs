@@ -1,10 +1,10 @@
 //! What an operator may set on a node, and the thresholds that tests shrink.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use crate::store::SEGMENT_BYTES;
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Settings {
     /// The length of a user's two capped lists.
     pub stream_cap: u32,
@@ -46,6 +46,13 @@ impl Default for Settings {
             heartbeat: Duration::from_millis(50),
             thresholds: Thresholds::USUAL,
         }
+    }
+}
+
+/// Shows no field, so that no secret can reach a log.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings").finish_non_exhaustive()
     }
 }
 

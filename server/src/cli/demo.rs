@@ -20,10 +20,8 @@ fn name(user: u32) -> String {
     NAMES.get(user as usize).map_or_else(|| workload::user_name(user), |&name| name.to_owned())
 }
 
-pub async fn load(addr: SocketAddr, password: Option<String>) -> anyhow::Result<()> {
-    let client =
-        Client::connect_with(&[addr.to_string()], Options { password, ..Options::default() })
-            .await?;
+pub async fn load(addr: SocketAddr, options: Options) -> anyhow::Result<()> {
+    let client = Client::connect_with(&[addr.to_string()], options).await?;
     if client.get(MARKER).await?.is_none() {
         let info = client.info().await?;
         let is_empty = ["tweets", "keys"]

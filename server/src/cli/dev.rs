@@ -13,7 +13,7 @@ use roostdb_client::{Client, Options};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{process::Command, sync::watch, task::JoinSet};
 
-use super::{announce, stop_signal};
+use super::{announce, serve, stop_signal};
 use crate::layout::{ClusterPlan, Topology};
 
 #[derive(clap::Args)]
@@ -42,6 +42,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let topology = args.topology()?;
     let layout = topology.lay_out().map_err(anyhow::Error::msg)?;
     let data = args.data.clone().unwrap_or_else(|| format!("roostdb-dev-{}", args.port).into());
+    let flags = serve::resolve(&args.serve)?;
+    let options = flags.client_options()?;
+    let memory = flags.max_memory(layout.nodes.len());
     let file = write_topology(&data, &topology)?;
 
     let (stopping, mut nodes) = (watch::Sender::new(false), JoinSet::new());
@@ -52,9 +55,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             .args(["serve", "--listen", &node.addr, "--data"])
             .arg(data.join(format!("node-{port}")));
         command.arg("--topology").arg(&file).args(&args.serve);
-        let flags: Vec<_> =
+        command.env("ROOSTDB_MAX_MEMORY", memory.to_string());
+        // The further flags may hold secrets.
+        let shown: Vec<_> =
             command.as_std().get_args().take(7).map(|flag| flag.to_string_lossy()).collect();
-        let restart = format!("roostdb {}", flags.join(" "));
+        let further = if args.serve.is_empty() { "" } else { " FLAGS" };
+        let restart = format!("roostdb {}{further}", shown.join(" "));
         let child =
             command.arg("--exit-with-stdin").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
         let cluster = &layout.clusters[node.cluster];
@@ -68,7 +74,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let first = &layout.nodes[0].addr;
-    let mut ready = std::pin::pin!(all_led(first));
+    let mut ready = std::pin::pin!(all_led(first, options));
     let mut is_ready = false;
     let outcome = loop {
         tokio::select! {
@@ -149,9 +155,8 @@ async fn supervise(
     child.wait().await
 }
 
-async fn all_led(addr: &str) {
-    let password = std::env::var("ROOSTDB_PASSWORD").ok();
-    let client = Client::for_node(addr, Options { password, ..Options::default() });
+async fn all_led(addr: &str, options: Options) {
+    let client = Client::for_node(addr, options);
     while !client
         .shards()
         .await

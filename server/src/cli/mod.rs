@@ -6,12 +6,13 @@ mod dev;
 mod heap;
 mod import;
 mod prompt;
+mod secret;
 mod serve;
 mod target;
 
 use std::io;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// An in-memory, Raft-replicated store for tweets and timelines
@@ -28,6 +29,8 @@ enum Command {
     Import(import::Args),
     /// Inspects a deployment
     Cluster(admin::Args),
+    /// Prints the script that lets a shell complete these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> anyhow::Result<()> {
@@ -39,11 +42,17 @@ pub fn main() -> anyhow::Result<()> {
     runtime.spawn(heap::watch_for_quiet());
     let result = runtime.block_on(async {
         match command {
-            Command::Serve(args) => serve::run(*args).await,
+            // The flags are read again, with the layers below them.
+            Command::Serve(_) => serve::run(serve::resolve(std::env::args_os().skip(2))?).await,
             Command::Dev(args) => dev::run(args).await,
             Command::Cli(args) => prompt::run(args).await,
             Command::Import(args) => import::run(args).await,
             Command::Cluster(args) => admin::run(args).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Command::command(), "roostdb", &mut script);
+                Ok(io::Write::write_all(&mut io::stdout(), &script)?)
+            }
         }
     });
     // A snapshot that is still being written is not needed: the log has all of it.

@@ -101,6 +101,7 @@ impl Cluster {
 
     /// Gives the error for a command that waited for `shard` in vain.
     pub fn give_up(&self, shard: ShardId, code: Code) -> Error {
+        crate::meters::SHARD_TIMEOUTS.add_one();
         *self.route(shard).gave_up.lock() = Some(Instant::now());
         let replicas: Vec<_> =
             self.layout.replicas(shard).iter().map(|&node| self.layout.addr(node)).collect();

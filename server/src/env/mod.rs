@@ -3,8 +3,9 @@
 //! Timers are tokio's, which a test can pause.
 
 mod real;
+mod tls;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{any::Any, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -16,6 +17,7 @@ use rand::{
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use real::{Directory, SystemClock, Tcp};
+pub use tls::Tls;
 
 #[derive(Clone)]
 pub struct Env {
@@ -41,8 +43,8 @@ pub trait Clock: Send + Sync {
     fn steady(&self) -> Duration;
 }
 
-pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin + Any {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + Any> Duplex for T {}
 
 pub type Socket = Box<dyn Duplex>;
 
@@ -50,6 +52,10 @@ pub trait Network: Send + Sync {
     /// Resolves `addr`, a `HOST:PORT`, anew on each call.
     fn connect<'a>(&'a self, addr: &'a str) -> BoxFuture<'a, io::Result<Socket>>;
     fn listen<'a>(&'a self, addr: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Listener>>>;
+    /// Whether an accepted caller has shown all that this network asks of a peer.
+    fn vouches_for(&self, _caller: &Socket) -> bool {
+        true
+    }
 }
 
 pub trait Listener: Send + Sync {

@@ -6,6 +6,7 @@ mod wire;
 
 use std::{
     io,
+    net::SocketAddr,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -14,7 +15,10 @@ use roostdb_protocol::{Code, resp::Replies};
 use tokio::{io::AsyncWriteExt, task::JoinSet};
 
 use self::wire::Budget;
-use crate::{env::Listener, service::Service};
+use crate::{
+    env::{Listener, Socket},
+    service::Service,
+};
 
 /// Accepting fails while the process has no file descriptor to spare.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -29,14 +33,7 @@ pub async fn listen(listener: Box<dyn Listener>, service: Arc<Service>) -> io::R
                 ended?;
                 continue;
             }
-            accepted = listener.accept() => match accepted {
-                Ok(accepted) => accepted,
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                    continue;
-                }
-            },
+            accepted = accept(&*listener) => accepted,
         };
         let (service, budget) = (service.clone(), budget.clone());
         connections.spawn(async move {
@@ -56,5 +53,16 @@ pub async fn listen(listener: Box<dyn Listener>, service: Arc<Service>) -> io::R
                 tracing::debug!(%error, "a connection ended");
             }
         });
+    }
+}
+
+/// Waits out any failure.
+pub async fn accept(listener: &dyn Listener) -> (Socket, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(accepted) => return accepted,
+            Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+        }
+        tokio::time::sleep(ACCEPT_PAUSE).await;
     }
 }

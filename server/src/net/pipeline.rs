@@ -14,6 +14,7 @@ use roostdb_protocol::{
 
 use super::wire::{Wire, return_buffer, spare_buffer};
 use crate::{
+    meters,
     service::{Next, Service, Session},
     timeline::Reading,
 };
@@ -80,12 +81,14 @@ impl<'a> Pipeline<'a> {
         let alone = match first.and_then(|(_, first)| self.session.admit(first).map(|()| first)) {
             Ok(Command::Read(_)) => {
                 let reads: Vec<_> = commands.map_while(|(_, command)| command.as_read()).collect();
+                let _timer = meters::READS.start(reads.len());
                 self.reads(&reads).await?;
                 return Ok((reads.len(), Next::GoOn));
             }
             Ok(Command::Write(_)) => {
                 let writes: Vec<_> =
                     commands.map_while(|(_, command)| command.as_write()).collect();
+                let _timer = meters::WRITES.start(writes.len());
                 Box::pin(service.write(&writes, &mut self.out)).await;
                 return Ok((writes.len(), Next::GoOn));
             }
@@ -96,6 +99,7 @@ impl<'a> Pipeline<'a> {
                 Box::pin(polled).await.map(|()| Next::GoOn)
             }
             Ok(Command::Ids(command)) => {
+                let _timer = meters::ID_COMMANDS.start(1);
                 Box::pin(service.ids(command, &mut self.out)).await.map(|()| Next::GoOn)
             }
             Ok(Command::Session(command)) => {

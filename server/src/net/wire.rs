@@ -145,7 +145,7 @@ impl<'a> Wire<'a> {
         while !self.unsent.is_empty() {
             self.progress().await?;
         }
-        self.socket.flush().await?;
+        timeout(STALL, self.socket.flush()).await??;
         Ok(self.socket)
     }
 
@@ -203,7 +203,8 @@ impl<'a> Wire<'a> {
             ready!(written)?;
             self.unsent.pop_front();
         }
-        Poll::Ready(Ok(()))
+        // TLS holds back what a full socket did not take.
+        Pin::new(&mut *self.socket).poll_flush(cx)
     }
 }
 

@@ -1,19 +1,56 @@
-//! `INFO`, in Redis's format.
+//! `INFO`, in Redis's format, and the figures that it shares with the metrics.
 
-use std::{fmt::Write, sync::atomic::Ordering::Relaxed};
+use std::{
+    fmt::{Display, Write},
+    sync::atomic::Ordering::Relaxed,
+};
 
 use super::{Service, Session};
-use crate::store::Usage;
+use crate::{store::Usage, timeline::ListUsage};
 
-type Section<'a> = (&'a str, &'a [(&'a str, &'a dyn std::fmt::Display)]);
+type Section<'a> = (&'a str, &'a [(&'a str, &'a dyn Display)]);
 
 impl Service {
+    pub fn uptime_s(&self) -> u64 {
+        self.started.elapsed().as_secs()
+    }
+
+    pub fn connected(&self) -> usize {
+        self.clients.load(Relaxed)
+    }
+
+    pub fn forwarded(&self) -> u64 {
+        self.forwarded.load(Relaxed)
+    }
+
+    /// In bytes. They add up to what counts against the memory limit.
+    pub fn memory_by_kind(&self, lists: &ListUsage) -> Vec<(&'static str, usize)> {
+        vec![
+            ("tweets", self.sum(|usage| usage.tweet_bytes)),
+            ("users", self.sum(|usage| usage.user_bytes)),
+            ("keys", self.sum(|usage| usage.key_bytes)),
+            ("retry_keys", self.sum(|usage| usage.retry_bytes)),
+            ("outbox", self.sum(|usage| usage.outbox_bytes)),
+            ("search", self.sum(|usage| usage.search_bytes)),
+            ("friend_lists", lists.bytes),
+        ]
+    }
+
+    fn sum(&self, part: fn(&Usage) -> usize) -> usize {
+        self.cluster.replicas().map(|replica| part(&replica.progress().usage)).sum()
+    }
+
     pub(super) fn info(&self, session: &Session, wanted: &[&[u8]]) -> String {
         let cluster = &self.cluster;
-        let usages: Vec<Usage> =
-            cluster.replicas().map(|replica| replica.progress().usage).collect();
-        let sum = |part: fn(&Usage) -> usize| usages.iter().map(part).sum::<usize>();
         let (lists, limit) = (self.lists.usage(), cluster.settings.max_memory);
+        let kinds = self.memory_by_kind(&lists);
+        let mut sizes = vec![
+            ("used_memory".to_owned(), kinds.iter().map(|&(_, bytes)| bytes).sum()),
+            ("maxmemory".to_owned(), if limit == usize::MAX { 0 } else { limit }),
+        ];
+        sizes.extend(kinds.iter().map(|&(kind, bytes)| (format!("memory_{kind}"), bytes)));
+        let memory: Vec<(&str, &dyn Display)> =
+            sizes.iter().map(|(name, bytes)| (name.as_str(), bytes as _)).collect();
         let led = cluster.replicas().filter(|replica| replica.witness().mark.is_some()).count();
         let sections: [Section; 6] = [
             (
@@ -25,41 +62,28 @@ impl Service {
                     ("redis_mode", &"standalone"),
                     ("process_id", &std::process::id()),
                     ("tcp_port", &session.reached.port()),
-                    ("uptime_in_seconds", &self.started.elapsed().as_secs()),
+                    ("uptime_in_seconds", &self.uptime_s()),
                 ],
             ),
-            ("Clients", &[("connected_clients", &self.clients.load(Relaxed))]),
-            (
-                "Memory",
-                &[
-                    ("used_memory", &(sum(Usage::bytes) + lists.bytes)),
-                    ("maxmemory", &if limit == usize::MAX { 0 } else { limit }),
-                    ("memory_tweets", &sum(|usage| usage.tweet_bytes)),
-                    ("memory_users", &sum(|usage| usage.user_bytes)),
-                    ("memory_keys", &sum(|usage| usage.key_bytes)),
-                    ("memory_retry_keys", &sum(|usage| usage.retry_bytes)),
-                    ("memory_outbox", &sum(|usage| usage.outbox_bytes)),
-                    ("memory_search", &sum(|usage| usage.search_bytes)),
-                    ("memory_friend_lists", &lists.bytes),
-                ],
-            ),
+            ("Clients", &[("connected_clients", &self.connected())]),
+            ("Memory", &memory),
             // A node listens only once its data is loaded.
             ("Persistence", &[("loading", &0)]),
             (
                 "Stats",
                 &[
-                    ("tweets", &sum(|usage| usage.tweets)),
-                    ("keys", &sum(|usage| usage.keys)),
+                    ("tweets", &self.sum(|usage| usage.tweets)),
+                    ("keys", &self.sum(|usage| usage.keys)),
                     ("warm_readers", &lists.readers),
                     ("fanout_lag", &lists.lag),
-                    ("forwarded_commands", &self.forwarded.load(Relaxed)),
+                    ("forwarded_commands", &self.forwarded()),
                 ],
             ),
             (
                 "Cluster",
                 &[
                     ("cluster_enabled", &1),
-                    ("shards_hosted", &usages.len()),
+                    ("shards_hosted", &cluster.replicas().count()),
                     ("shards_led", &led),
                     ("elections", &cluster.elections()),
                 ],

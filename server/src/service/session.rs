@@ -138,6 +138,7 @@ impl Service {
             return Err(Code::Err.because("this node has no password: connect without one"));
         };
         if !bool::from(password.as_bytes().ct_eq(given)) {
+            crate::meters::WRONG_PASSWORDS.add_one();
             return Err(
                 Code::WrongPass.because("invalid password: give the one the node was started with")
             );

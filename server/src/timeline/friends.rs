@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     layout::ShardId,
+    meters::{LIST_HITS, LIST_MISSES},
     store::query::{Heard, Merge, MergeHeard},
 };
 
@@ -37,6 +38,7 @@ impl Reading<'_> {
             true => self.lists.read().lists.read(user, window, &mut ids),
             false => Lookup::Merge,
         };
+        if lookup == Lookup::Covered { &LIST_HITS } else { &LIST_MISSES }.add_one();
         match lookup {
             Lookup::Covered => Ok(ids),
             lookup => Box::pin(self.friend_ids_slowly(user, window, lookup)).await,

@@ -30,7 +30,7 @@ pub use self::{
     record::{Body, Change, Entry, LogId, Members, Vote},
     shard_log::ShardLog,
 };
-use crate::{codec, env::offload, layout::ShardId};
+use crate::{codec, env::offload, layout::ShardId, meters};
 
 pub struct Log {
     files: Files,
@@ -236,6 +236,7 @@ impl Flusher {
                 let Frame { mut bytes, entries, on_durable } = frame;
                 let mut place = tail.next();
                 if bytes.len() > HEADER_BYTES {
+                    let _timer = meters::LOG_SYNCS.start(1);
                     if rolls {
                         tail.roll()?;
                     }
