@@ -1,9 +1,11 @@
 //! The flags that say which node a subcommand talks to.
 
-use std::{fs, path::PathBuf};
+use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, anyhow};
-use roostdb_client::{Client, Code, Error, Options};
+use anyhow::anyhow;
+use roostdb_client::{Client, Code, Error, Options, Tls};
+
+use super::secret;
 
 // No `Debug`, so that the password cannot reach a log.
 #[derive(Clone, clap::Args)]
@@ -16,8 +18,11 @@ pub struct Target {
     #[arg(long, global = true, env = "ROOSTDB_PASSWORD", hide_env_values = true)]
     pub password: Option<String>,
     /// A file that holds the password. It overrides --password
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, env = "ROOSTDB_PASSWORD_FILE", value_name = "FILE")]
     pub password_file: Option<PathBuf>,
+    /// Uses TLS, and trusts the authorities in this PEM file
+    #[arg(long, global = true, env = "ROOSTDB_TLS_CA", value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
 }
 
 impl Target {
@@ -28,21 +33,23 @@ impl Target {
     }
 
     pub fn options(&self) -> anyhow::Result<Options> {
-        let password = match &self.password_file {
-            None => self.password.clone(),
-            Some(path) => {
-                let text = fs::read_to_string(path)
-                    .with_context(|| format!("cannot read the password in {}", path.display()))?;
-                Some(text.trim_end_matches(['\r', '\n']).to_owned())
-            }
-        };
-        Ok(Options { password, ..Options::default() })
+        let password = secret::read(self.password.as_deref(), self.password_file.as_deref())?;
+        let mut options = Options { password, ..Options::default() };
+        if let Some(authorities) = &self.tls_ca {
+            options.dialer = Arc::new(Tls::trusting(authorities)?);
+        }
+        Ok(options)
     }
 }
 
 /// Adds the cure, where that is one of these flags.
 pub fn explain(error: Error) -> anyhow::Error {
     match (&error, error.code()) {
+        (Error::Unreachable { .. }, _) if error.to_string().contains("TLS failed") => {
+            anyhow!(
+                "{error}. Check that the node uses TLS, and that --addr and --tls-ca fit its certificate"
+            )
+        }
         (Error::Unreachable { .. }, _) => {
             anyhow!("{error}. Start a node with `roostdb serve`, or name one with --addr HOST:PORT")
         }

@@ -137,7 +137,7 @@ impl Doorman {
         let mut inbound = Inbound::new(MAX_HELLO_BYTES);
         let meeting = async {
             let checked = match receive::<Hello>(socket, &mut inbound).await {
-                Ok(_) if !self.env.network.vouches_for(socket) => {
+                _ if !self.env.network.vouches_for(socket) => {
                     Err("it showed no TLS certificate".to_owned())
                 }
                 Ok(hello) => self.check(hello).await?,
