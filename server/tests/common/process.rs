@@ -39,6 +39,7 @@ pub struct Node {
     pub addr: String,
     /// All but `--listen` and `--data`.
     pub flags: Vec<String>,
+    pub variables: Vec<(&'static str, String)>,
     home: TempDir,
     child: Option<Child>,
 }
@@ -54,11 +55,24 @@ impl Node {
     /// A node that has not been started.
     pub fn new(addr: &str, flags: &[&str]) -> Self {
         let flags = flags.iter().map(|&flag| flag.to_owned()).collect();
-        Self { addr: addr.to_owned(), flags, home: tempfile::tempdir().unwrap(), child: None }
+        Self {
+            addr: addr.to_owned(),
+            flags,
+            variables: Vec::new(),
+            home: tempfile::tempdir().unwrap(),
+            child: None,
+        }
     }
 
     pub fn data(&self) -> PathBuf {
         self.home.path().join("data")
+    }
+
+    /// Writes a file beside the data directory, and gives its path.
+    pub fn file(&self, name: &str, text: &str) -> String {
+        let path = self.home.path().join(name);
+        fs::write(&path, text).unwrap();
+        path.display().to_string()
     }
 
     /// All that it has printed, over all its runs.
@@ -79,6 +93,7 @@ impl Node {
             .arg(self.data());
         command
             .args(&self.flags)
+            .envs(self.variables.clone())
             .stdin(Stdio::piped())
             .stdout(log.try_clone().unwrap())
             .stderr(log);

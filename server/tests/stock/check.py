@@ -3,6 +3,7 @@
 import pathlib
 import subprocess
 import sys
+import tempfile
 
 import redis
 
@@ -91,6 +92,18 @@ def redis_py_cluster(port):
     post_and_read(client, "py-cluster")
 
 
+def over_tls(roostdb, home):
+    """The certificates are openssl's, made as the manual says."""
+    script = pathlib.Path(__file__).parents[3] / "docs/deploy/make-secrets"
+    output(script, home, "localhost")
+    ca, password = str(home / "ca.pem"), (home / "password").read_text().strip()
+    files = {"tls-cert": "node.pem", "tls-key": "node-key.pem", "tls-ca": "ca.pem", "password-file": "password"}
+    with servers.node(roostdb, *(f"--{flag}={home / name}" for flag, name in files.items())) as port:
+        redis_cli(port, "--tls", "--cacert", ca, "--pass", password, "--no-auth-warning")
+        redis_py(port, ssl=True, ssl_ca_certs=ca, password=password)
+    print("ok  redis-cli and redis-py with TLS and a password")
+
+
 def in_node(name):
     def check(port):
         output("node", pathlib.Path(__file__).with_name("check.cjs"), name, str(port))
@@ -112,6 +125,8 @@ def main(roostdb):
         run("a lone node", port, plain)
     with servers.cluster(roostdb) as port:
         run("a cluster", port, plain + routing)
+    with tempfile.TemporaryDirectory() as home:
+        over_tls(roostdb, pathlib.Path(home) / "secrets")
 
 
 if __name__ == "__main__":
