@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio::sync::{Notify, oneshot};
 
 use super::{Cluster, Ops};
 use crate::{
@@ -14,7 +14,8 @@ use crate::{
 
 /// An entry takes no more submissions past this size. Applying it holds up reads for a millisecond.
 const ENTRY_BYTES: usize = 64 * 1024;
-/// One entry is on its way to the disks while the next is; the rest wait, and so batch.
+/// Full entries are pipelined. One that is not full waits for those before it: an entry costs some
+/// twenty messages and syncs whatever its size, so small ones would use up the processors.
 const ENTRIES_IN_FLIGHT: usize = 4;
 /// An entry that is stuck for want of a quorum stops counting after this long, so that later
 /// writes reach Raft and are refused.
@@ -22,9 +23,23 @@ const STUCK: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Proposer {
-    /// Each connection has at most one submission here.
-    queue: Mutex<VecDeque<Submission>>,
+    queue: Mutex<Queue>,
     ready: Notify,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Each connection has at most one here.
+    submissions: VecDeque<Submission>,
+    bytes: usize,
+    in_flight: usize,
+}
+
+impl Queue {
+    fn is_due(&self) -> bool {
+        let is_full = self.bytes >= ENTRY_BYTES;
+        !self.submissions.is_empty() && self.in_flight < if is_full { ENTRIES_IN_FLIGHT } else { 1 }
+    }
 }
 
 struct Submission {
@@ -36,35 +51,46 @@ impl Proposer {
     /// The ops stay together and in order, in one entry.
     pub async fn submit(&self, ops: Ops) -> Result<Applied, WriteError> {
         let (done, outcome) = oneshot::channel();
-        self.queue.lock().push_back(Submission { ops, done });
-        self.ready.notify_one();
+        self.update(|queue| {
+            queue.bytes += ops.bytes.len();
+            queue.submissions.push_back(Submission { ops, done });
+        });
         outcome.await.unwrap_or(Err(WriteError::Unknown))
     }
 
-    fn take(&self) -> Vec<Submission> {
-        let (mut queue, mut taken, mut bytes) = (self.queue.lock(), Vec::new(), 0);
-        while bytes < ENTRY_BYTES
-            && let Some(submission) = queue.pop_front()
-        {
-            if !submission.done.is_closed() {
-                bytes += submission.ops.bytes.len();
-                taken.push(submission);
-            }
-        }
-        if !queue.is_empty() {
+    fn update<T>(&self, change: impl FnOnce(&mut Queue) -> T) -> T {
+        let queue = &mut *self.queue.lock();
+        let result = change(queue);
+        if queue.is_due() {
             self.ready.notify_one();
         }
-        taken
+        result
+    }
+
+    fn take(&self) -> Vec<Submission> {
+        self.update(|queue| {
+            let (is_due, mut taken, mut bytes) = (queue.is_due(), Vec::new(), 0);
+            while is_due
+                && bytes < ENTRY_BYTES
+                && let Some(submission) = queue.submissions.pop_front()
+            {
+                queue.bytes -= submission.ops.bytes.len();
+                if !submission.done.is_closed() {
+                    bytes += submission.ops.bytes.len();
+                    taken.push(submission);
+                }
+            }
+            queue.in_flight += usize::from(!taken.is_empty());
+            taken
+        })
     }
 }
 
 impl Cluster {
     pub(super) async fn run_proposer(self: Arc<Self>, shard: ShardId) -> io::Result<()> {
-        let (proposer, slots) =
-            (&self.own(shard).proposer, Arc::new(Semaphore::new(ENTRIES_IN_FLIGHT)));
+        let proposer = &self.own(shard).proposer;
         loop {
             proposer.ready.notified().await;
-            let slot = slots.clone().acquire_owned().await.map_err(io::Error::other)?;
             // Connections that are ready to run may have more for this entry.
             tokio::task::yield_now().await;
             let submissions = proposer.take();
@@ -80,7 +106,7 @@ impl Cluster {
                 };
                 let mut write = std::pin::pin!(cluster.own(shard).replica.write(batch));
                 let prompt = tokio::time::timeout(STUCK, &mut write).await;
-                drop(slot);
+                cluster.own(shard).proposer.update(|queue| queue.in_flight -= 1);
                 share_out(
                     match prompt {
                         Ok(outcome) => outcome,
