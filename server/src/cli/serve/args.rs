@@ -127,6 +127,7 @@ pub struct Args {
     pub(super) log: Targets,
     /// How to write the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text", help_heading = "Monitoring")]
+    #[arg(ignore_case = true)]
     pub(super) log_format: LogFormat,
 
     /// For tests: snapshots, purges and gaps in the feed happen all the time
