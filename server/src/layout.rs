@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 /// A shard's number is the worker in its IDs, which has ten bits.
 pub const MAX_SHARDS: usize = 1024;
 const REPLICAS: usize = 3;
+/// Stands for the address of a lone node, which is wherever it listens.
+pub const LONE: &str = "localhost:0";
 
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -63,11 +65,13 @@ pub struct ClusterPlan {
     pub slots: Option<(u16, u16)>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub clusters: Vec<String>,
     pub nodes: Vec<NodePlace>,
     pub shards: Vec<ShardPlace>,
+    /// The backup that the deployment was restored from.
+    pub origin: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,7 +95,7 @@ impl Topology {
 
     /// Every founder gets the same layout from the same topology.
     pub fn lay_out(&self) -> Result<Layout, String> {
-        let mut layout = Layout { clusters: Vec::new(), nodes: Vec::new(), shards: Vec::new() };
+        let mut layout = Layout::default();
         for (plan, slots) in self.clusters.iter().zip(self.slot_ranges()?) {
             layout.add_cluster(plan, slots)?;
         }
@@ -220,9 +224,26 @@ impl Layout {
         } else if self.shards.len() != other.shards.len() {
             let counts = (self.shards.len(), other.shards.len());
             Some(format!("the shard counts differ: {} against {}", counts.0, counts.1))
+        } else if self.origin != other.origin {
+            let shown =
+                |origin: Option<u64>| origin.map_or("none".to_owned(), |id| format!("{id:016x}"));
+            let (ours, theirs) = (shown(self.origin), shown(other.origin));
+            Some(format!(
+                "the restored backups differ: {ours} against {theirs}. Restore the same one on every founder"
+            ))
         } else {
             (self != other).then(|| "the clusters' names, nodes or slots differ".to_owned())
         }
+    }
+
+    /// A restored deployment has the slots of its backup, whatever its topology would give it.
+    pub fn restored(
+        mut self,
+        origin: u64,
+        slots: impl IntoIterator<Item = Vec<RangeInclusive<u16>>>,
+    ) -> Self {
+        self.shards.iter_mut().zip(slots).for_each(|(shard, slots)| shard.slots = slots);
+        Self { origin: Some(origin), ..self }
     }
 
     pub fn placement(&self) -> Placement {

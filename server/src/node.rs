@@ -12,13 +12,12 @@ use crate::{
         sealed,
     },
     env::{Env, offload},
-    layout::{Layout, NodeId, Topology},
+    layout::{LONE, Layout, NodeId, Topology},
     net,
     peer::{Doorman, Peers},
     raft::Host,
     service::Service,
     settings::Settings,
-    store::Setup,
     timeline::FriendLists,
 };
 
@@ -56,12 +55,7 @@ impl Node {
         let (roster, log, flusher) = offload(&*env.disk, open).await?;
         let mut tasks = JoinSet::new();
         tasks.spawn(flusher.run());
-        let setup = Setup {
-            placement: roster.layout.placement().into(),
-            stream_cap: settings.stream_cap,
-            segment_bytes: settings.thresholds.segment_bytes,
-            feed_events: settings.thresholds.feed_events,
-        };
+        let setup = settings.setup(&roster.layout);
         let secret = settings.peer_secret.clone().or(settings.password.clone()).unwrap_or_default();
         let peers = Arc::new(Peers::new(Doorman::new(&env, roster, secret).into()));
         let host =
@@ -164,17 +158,24 @@ impl Membership {
                 };
             }
             (Self::Unstated { shards }, None) => {
-                (Topology::single(vec!["localhost:0".into()], *shards).lay_out()?, NodeId(0))
+                (Topology::single(vec![LONE.into()], *shards).lay_out()?, NodeId(0))
             }
             (Self::Founder { topology, addr }, _) => {
-                let layout = topology.lay_out()?;
+                let mut layout = topology.lay_out()?;
+                if let Some(Roster {
+                    layout: Layout { origin: Some(origin), shards, .. }, ..
+                }) = &stored
+                {
+                    layout =
+                        layout.restored(*origin, shards.iter().map(|shard| shard.slots.clone()));
+                }
                 let me = find_self(&layout, addr)?;
                 (layout, me)
             }
         };
         match stored {
             Some(stored) if stored.layout == layout && stored.me == me => Ok(stored),
-            Some(stored) if stored.founded => {
+            Some(stored) if stored.founded || stored.layout.origin.is_some() => {
                 Err(mismatch(&match layout.difference(&stored.layout) {
                     Some(_) if stored.layout.is_lone() => "it holds a lone node".to_owned(),
                     Some(difference) => difference,

@@ -2,7 +2,10 @@
 
 use std::{fmt, time::Duration};
 
-use crate::store::SEGMENT_BYTES;
+use crate::{
+    layout::Layout,
+    store::{SEGMENT_BYTES, Setup},
+};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -53,6 +56,17 @@ impl Default for Settings {
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Settings").finish_non_exhaustive()
+    }
+}
+
+impl Settings {
+    pub fn setup(&self, layout: &Layout) -> Setup {
+        Setup {
+            placement: layout.placement().into(),
+            stream_cap: self.stream_cap,
+            segment_bytes: self.thresholds.segment_bytes,
+            feed_events: self.thresholds.feed_events,
+        }
     }
 }
 

@@ -304,6 +304,8 @@ pub enum Cluster<'a> {
     Map,
     Status,
     Verify,
+    /// A step of `roostdb backup`, in that program's own encoding.
+    Backup(&'a [u8]),
 }
 
 /// Reads a counter as Redis does: only the one way of writing a 64-bit integer.

@@ -300,7 +300,7 @@ commands! {
         CLUSTER "CLUSTER" "subcommand [key]", Session Anywhere Plain,
         "Describes the deployment. SLOTS, INFO and KEYSLOT are as in Redis Cluster. MAP gives each \
          shard's slots, leader and replicas; STATUS this node's replicas; VERIFY a hash of every \
-         replica at one log position.",
+         replica at one log position. BACKUP is for `roostdb backup`.",
         parse::cluster;
 
         COMMAND "COMMAND" "[COUNT | INFO [name...] | DOCS [name...]]", Session Anywhere Plain,

@@ -1,14 +1,17 @@
 //! The `roostdb` program.
 
 mod admin;
+mod backup;
 mod demo;
 mod dev;
+mod export;
 mod heap;
 mod import;
 mod prompt;
 mod secret;
 mod serve;
 mod target;
+mod topology;
 
 use std::io;
 
@@ -25,8 +28,14 @@ enum Command {
     Dev(dev::Args),
     /// Opens a prompt, or sends one command
     Cli(prompt::Args),
-    /// Loads follows or tweets from a file
+    /// Loads follows or tweets from a file, or a whole export
     Import(import::Args),
+    /// Writes every fact of a running deployment as JSON Lines
+    Export(backup::Args),
+    /// Takes a consistent copy of a running deployment
+    Backup(backup::Args),
+    /// Verifies a backup, and makes a node of a new deployment from it
+    Restore(backup::restore::Args),
     /// Inspects a deployment
     Cluster(admin::Args),
     /// Prints the script that lets a shell complete these commands
@@ -47,6 +56,9 @@ pub fn main() -> anyhow::Result<()> {
             Command::Dev(args) => dev::run(args).await,
             Command::Cli(args) => prompt::run(args).await,
             Command::Import(args) => import::run(args).await,
+            Command::Export(args) => export::run(args).await,
+            Command::Backup(args) => backup::run(args).await,
+            Command::Restore(args) => backup::restore::run(args).await,
             Command::Cluster(args) => admin::run(args).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -12,7 +12,7 @@ use roostdb_protocol::{Error, IdKind};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Cluster, Ops};
+use super::{Cluster, Ops, backup::Fetch};
 use crate::{
     codec,
     layout::{NodeId, ShardId},
@@ -38,6 +38,8 @@ pub enum Call<'a> {
     /// Whether the node is willing to lead.
     MayLead,
     Checksum(ShardId, u64),
+    FetchCut(Fetch),
+    KeepCuts(u64, ShardId),
 }
 
 impl Call<'_> {
@@ -84,6 +86,8 @@ impl Cluster {
             }
             Call::MayLead => codec::encode(&!self.leaving.load(Relaxed)),
             Call::Checksum(shard, token) => codec::encode(&self.checksum_here(shard, token).await),
+            Call::FetchCut(fetch) => codec::encode(&self.fetch_here(fetch).await),
+            Call::KeepCuts(token, first) => codec::encode(&self.keep_cuts_here(token, first)),
         }
     }
 

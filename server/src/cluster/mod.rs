@@ -4,6 +4,7 @@
 //! Writes go through [`Cluster::write`], and reads through a [`View`]. Any node can do both for any
 //! shard, so nothing above this module knows where a shard is.
 
+pub mod backup;
 mod barrier;
 mod calls;
 mod founding;

@@ -138,7 +138,7 @@ fn share_out(outcome: Result<Applied, WriteError>, submissions: Vec<Submission>)
             Applied {
                 answers: answers.take(ops.count).collect(),
                 waits: waits.map(|wait| Wait { op: wait.op - first, ..wait }).collect(),
-                checksums: Vec::new(),
+                ..Applied::default()
             }
         });
         first += ops.count;

@@ -12,6 +12,7 @@
 
 pub mod log;
 pub mod roster;
+pub mod scratch;
 pub mod sealed;
 pub mod snapshot;
 

@@ -48,7 +48,7 @@ pub(super) fn is_shards(name: &str) -> bool {
     name.starts_with("shard-")
 }
 
-fn main_name(shard: ShardId) -> String {
+pub fn main_name(shard: ShardId) -> String {
     format!("shard-{shard}.snapshot")
 }
 

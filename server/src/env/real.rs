@@ -84,6 +84,7 @@ pub struct Directory {
     path: PathBuf,
     /// Holds the lock, and syncs the names.
     handle: fs::File,
+    is_writable: bool,
 }
 
 impl Directory {
@@ -104,13 +105,19 @@ impl Directory {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
             opened => opened.and_then(|parent| parent.sync_all()).map_err(at(&parent))?,
         }
-        Ok(Self { path: path.to_owned(), handle })
+        Ok(Self { path: path.to_owned(), handle, is_writable: true })
+    }
+
+    /// For a backup, which may lie on a read-only disk and have several readers.
+    pub fn read_only(path: &Path) -> io::Result<Self> {
+        let handle = fs::File::open(path).map_err(at(path))?;
+        Ok(Self { path: path.to_owned(), handle, is_writable: false })
     }
 
     fn file(&self, name: &str, create: bool) -> io::Result<Arc<dyn File>> {
         let path = self.path.join(name);
         let mut options = fs::File::options();
-        options.read(true).write(true).create(create).truncate(create).mode(0o600);
+        options.read(true).write(self.is_writable).create(create).truncate(create).mode(0o600);
         Ok(Arc::new(Named { file: options.open(&path).map_err(at(&path))?, path }))
     }
 }

@@ -19,7 +19,7 @@ use openraft::{
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::types::Types;
+use super::{cuts::Cuts, types::Types};
 use crate::{
     disk::{
         log::{Log, LogId},
@@ -57,6 +57,7 @@ pub struct Shared {
     saving: tokio::sync::Mutex<()>,
     /// Tokens, with their hashes.
     pub checksums: watch::Sender<VecDeque<(u64, u64)>>,
+    pub cuts: Cuts,
 }
 
 pub struct Machine {
@@ -112,6 +113,10 @@ impl Shared {
         Ok(stored)
     }
 
+    fn cut(&self, token: u64) {
+        self.cuts.keep(token, self.id, self.read().freeze(), self.disk.clone());
+    }
+
     fn checksum(&self, token: u64) {
         let (view, checksums) = (self.read().freeze(), self.checksums.clone());
         self.disk.spawn(Box::new(move || {
@@ -137,6 +142,7 @@ impl Machine {
             snapshot: Mutex::new(stored),
             saving: tokio::sync::Mutex::new(()),
             checksums: watch::Sender::default(),
+            cuts: Cuts::default(),
             id,
             setup,
             disk,
@@ -180,6 +186,7 @@ impl RaftStateMachine<Types> for Machine {
             };
             self.shared.publish(self.position.applied);
             applied.checksums.iter().for_each(|&token| self.shared.checksum(token));
+            applied.cuts.iter().for_each(|&token| self.shared.cut(token));
             // Each op spends some of the task's turn, so that a backlog lets heartbeats through.
             let work = applied.answers.len();
             if let Some(responder) = responder {

@@ -4,6 +4,7 @@
 //! Followers never apply an entry before their leader has. So what a leader has applied is all that
 //! any client can have seen, and it serves as the read index.
 
+mod cuts;
 mod log_store;
 mod machine;
 mod network;
@@ -13,5 +14,6 @@ mod tests;
 mod transfer;
 mod types;
 
+pub use cuts::CUT_LEASE;
 pub use machine::Progress;
 pub use replica::{Host, Mark, Replica, Witness, WriteError};

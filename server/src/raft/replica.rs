@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::{
+    cuts::Cuts,
     log_store::LogStore,
     machine::{Machine, Progress, Shared, snapshot_of},
     network::{Answer, Appended, Call, Dialler},
@@ -117,11 +118,15 @@ impl Replica {
     pub async fn open(shard: ShardId, host: &Host) -> io::Result<Self> {
         let Host { setup, disk, log, peers, heartbeat } = host.clone();
         let (me, store) = (peers.doorman.me(), LogStore::new(shard, log.clone()));
+        // A restored shard has its voters already, and must not campaign before its node is founded.
+        let enable_elect =
+            peers.doorman.layout().origin.is_none() || peers.doorman.is_founded().await;
+        let config = Config { enable_elect, ..config(heartbeat)? };
         let dialler = Dialler { peers, disk: disk.clone(), shard };
         let machine = offload(&*host.disk, move || Machine::open(shard, setup, disk, log)).await?;
         let (shared, votes) = (machine.shared.clone(), store.votes.clone());
         let first_term = votes.borrow().map_or(0, |vote| vote.term) + 1;
-        let raft = Raft::new(me, Arc::new(config(heartbeat)?), dialler, store, machine).await;
+        let raft = Raft::new(me, Arc::new(config), dialler, store, machine).await;
         let raft = raft.map_err(io::Error::other)?;
         Ok(Self { me, raft, shared, votes, first_term, inbox: Inbox::default() })
     }
@@ -129,6 +134,7 @@ impl Replica {
     /// Starts the group, unless it has started. Any number of its founders may do this.
     pub async fn found(&self, voters: &[NodeId]) {
         let voters: BTreeMap<_, _> = voters.iter().map(|&node| (node, EmptyNode {})).collect();
+        self.raft.runtime_config().elect(true);
         // The errors are that it has started, and those that `failure` reports.
         _ = self.raft.initialize(voters).await;
     }
@@ -262,6 +268,10 @@ impl Replica {
             }
             _ = kept.changed().await;
         }
+    }
+
+    pub fn cuts(&self) -> &Cuts {
+        &self.shared.cuts
     }
 
     /// The encoded answer of a node that cannot take a call.

@@ -18,6 +18,7 @@ impl Service {
             Asked::Map => self.map(session, &self.leaders().await, out),
             Asked::Info => out.bulk(self.health(&self.leaders().await)),
             Asked::Status => self.status(out),
+            Asked::Backup(request) => out.bulk(self.cluster.back_up(request).await?),
             Asked::Verify => self.verify(session, out).await?,
         }
         Ok(())

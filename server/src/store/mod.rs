@@ -9,6 +9,8 @@
 pub mod allocator;
 mod apply;
 pub mod collections;
+pub mod cut;
+pub mod facts;
 mod feed;
 mod frozen;
 mod keys;

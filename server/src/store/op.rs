@@ -8,6 +8,7 @@ pub use roostdb_protocol::command::Tie;
 use roostdb_protocol::{Error, Id, IdKind};
 use serde::{Deserialize, Serialize};
 
+use super::cut::Marks;
 use crate::layout::{Placement, ShardId};
 
 /// One log entry: the writes that reached a leader together.
@@ -141,6 +142,10 @@ pub enum Op<'a> {
     Settle(Option<ShardId>),
     /// Has every replica hash its state after this entry, and keep the hash under this token.
     Checksum(u64),
+    /// Refuses deliveries and trims until the next [`Op::Cut`], or for a moment.
+    Hold,
+    /// Has every replica freeze its state after this entry, and keep the view under this token.
+    Cut(u64),
 }
 
 /// What a command leaves for a shard to do. It cannot fail.
@@ -233,6 +238,7 @@ pub enum Answer {
     Span(Range<u64>),
     Offset(u64),
     Failed(Box<Error>),
+    Marks(Box<Marks>),
 }
 
 impl From<Error> for Answer {
@@ -250,6 +256,8 @@ pub struct Applied {
     pub waits: Vec<Wait>,
     /// The tokens of the entry's [`Op::Checksum`]s.
     pub checksums: Vec<u64>,
+    /// And those of its [`Op::Cut`]s.
+    pub cuts: Vec<u64>,
 }
 
 /// An op's answer holds only once this has happened.

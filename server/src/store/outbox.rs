@@ -9,7 +9,10 @@ use std::collections::BTreeMap;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 
-use super::op::Effect;
+use super::{
+    cut::{Hold, Marks},
+    op::Effect,
+};
 use crate::{codec, layout::ShardId};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -17,6 +20,7 @@ pub struct Outbox {
     queues: BTreeMap<ShardId, Queue>,
     /// How far each other shard's queue to this one has been applied.
     received: BTreeMap<ShardId, u64>,
+    pub(super) hold: Hold,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -84,6 +88,11 @@ impl Outbox {
         let new = seen.unwrap_or_default();
         *received += new.len() as u64;
         (new, *received)
+    }
+
+    pub fn marks(&self) -> Marks {
+        let pending = self.destinations().map(|to| (to, self.pending(to))).collect();
+        Marks { pending, received: self.received.clone() }
     }
 
     pub fn bytes(&self) -> usize {

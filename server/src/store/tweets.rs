@@ -165,6 +165,10 @@ impl Tweets {
         records.filter(|record| self.get(record.id) != Found::Deleted)
     }
 
+    pub fn deleted(&self) -> impl Iterator<Item = Id> {
+        self.tombstones.iter().copied()
+    }
+
     /// The caller knows that the ID is [`Found::Unknown`].
     pub fn insert(&mut self, record: &Record<'_>) {
         let (size, used) = (record.size(), self.open.bytes().len());

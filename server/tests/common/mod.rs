@@ -13,7 +13,7 @@ use std::{
 };
 
 pub use conn::{Conn, Reply};
-pub use process::{Deployment, Node, free_ports, roostdb};
+pub use process::{Deployment, Node, fails, free_ports, roostdb, succeeds};
 
 /// Waits for something that must come about. The limit only keeps a broken test from hanging.
 #[track_caller]

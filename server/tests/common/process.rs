@@ -22,6 +22,22 @@ pub fn roostdb() -> Command {
     command
 }
 
+/// Runs the program, and gives its standard output.
+#[track_caller]
+pub fn succeeds(args: &[&str]) -> String {
+    let output = roostdb().args(args).output().unwrap();
+    assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Runs the program, and gives its standard error.
+#[track_caller]
+pub fn fails(args: &[&str]) -> String {
+    let output = roostdb().args(args).output().unwrap();
+    assert_eq!(output.status.code(), Some(1), "{args:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
 /// The first of `count` free ports in a row. They lie below those that the system hands to clients,
 /// so a node can restart on its own.
 pub fn free_ports(count: u16) -> u16 {

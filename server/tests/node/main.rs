@@ -3,8 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod backup;
 mod cluster;
 mod durability;
+mod export;
 mod ids;
 mod manual;
 mod monitoring;

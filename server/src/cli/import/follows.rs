@@ -1,16 +1,7 @@
 //! `import follows`.
-//!
-//! A roll lists the latest added first, so the order of sending is the order that users see. Edges
-//! go in waves. A wave has one command for each follower, and starts when the last has ended, so
-//! whom a user follows is always in order. A user's followers come from many shards at once, and
-//! are in order only between waves, unless each gets a wave of its own: that is the exact order.
-
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::Context;
-use compact_str::CompactString;
-use foldhash::{HashMap, HashMapExt};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use indicatif::HumanCount;
 
 use super::{
@@ -19,51 +10,47 @@ use super::{
     numbers::Numbers,
     send::{self, Batches, Clients},
     sort::{self, Edge, Sorter},
+    waves::{Command, Waves},
 };
 
-/// Large, so that a user's scattered edges meet in one command.
-const BATCH_EDGES: usize = 1 << 17;
-/// A command of 1 MB at most, which holds up its shard for about a millisecond.
-const COMMAND_TARGETS: usize = 4096;
 /// A file this small gets the exact order unasked: at worst, that takes seconds.
 const SMALL_FILE_EDGES: usize = 5000;
 
-struct Follow {
-    line: u64,
-    user: CompactString,
-    targets: Vec<CompactString>,
+/// How well the order of each user's followers is kept.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Order {
+    /// Keep the order of each user's followers too, however large the file. It costs a round
+    /// trip for each follower of the most followed
+    #[arg(long)]
+    exact_order: bool,
+    /// A user's follows within this many rows share a command, and followers within them have no
+    /// set order. More is faster on a file that is not sorted by follower, and takes more memory
+    #[arg(long, value_name = "ROWS", default_value_t = 1 << 17)]
+    batch: usize,
 }
 
 #[derive(Default)]
 struct Batch {
-    waves: Vec<Vec<Follow>>,
+    waves: Waves,
     edges: u64,
     self_follows: u64,
     deleted: u64,
 }
 
-pub async fn import(clients: &Clients, input: Input, exact_order: bool) -> anyhow::Result<String> {
+pub async fn import(clients: &Clients, input: Input, order: Order) -> anyhow::Result<String> {
     let (name, progress) = (input.name(), input.progress.clone());
-    let mut batches = send::read_ahead(move |batches| read(&input, exact_order, batches));
-    let (mut edges, mut self_follows, mut deleted, added) = (0, 0, 0, AtomicU64::new(0));
+    let mut batches = send::read_ahead(move |batches| read(&input, order, batches));
+    let (mut edges, mut self_follows, mut deleted, mut added) = (0, 0, 0, 0);
+    let follow =
+        async |command: &Command| clients.next().follow(&command.from, &command.targets).await;
     while let Some(batch) = batches.try_next().await? {
-        for wave in &batch.waves {
-            let (name, added) = (&name, &added);
-            send::concurrently(stream::iter(0..wave.len()).map(Ok), |place| async move {
-                let Follow { line, user, targets } = &wave[place];
-                let changed = send::settle(|| clients.next().follow(user, targets)).await;
-                added.fetch_add(changed.with_context(|| format!("{name}: line {line}"))?, Relaxed);
-                Ok(())
-            })
-            .await?;
-        }
+        added += batch.waves.send(&name, follow).await?;
         edges += batch.edges;
         self_follows += batch.self_follows;
         deleted += batch.deleted;
         progress.set_message(format!("{} follows sent", HumanCount(edges)));
     }
     progress.finish_and_clear();
-    let added = added.into_inner();
     let others = [
         (edges - added, "repeated or already there"),
         (self_follows, "of oneself left out"),
@@ -72,10 +59,10 @@ pub async fn import(clients: &Clients, input: Input, exact_order: bool) -> anyho
     Ok(super::summary(added, "follow", &others))
 }
 
-fn read(input: &Input, exact_order: bool, batches: &Batches<Batch>) -> anyhow::Result<()> {
+fn read(input: &Input, order: Order, batches: &Batches<Batch>) -> anyhow::Result<()> {
     let mut numbers = Numbers::new(input.source.exact_ids);
     let mut sorter = Sorter::new(sort::RUN_EDGES);
-    let mut batcher = Batcher { batches, exact_order, edges: Vec::new(), is_first: true };
+    let mut batcher = Batcher { batches, order, edges: Vec::new(), is_first: true };
     let mut last = Batch::default();
     input.rows(Kind::Follows, |row| {
         let mut user =
@@ -98,13 +85,13 @@ fn read(input: &Input, exact_order: bool, batches: &Batches<Batch>) -> anyhow::R
     })?;
     numbers.check().with_context(|| input.name())?;
     sorter.drain(|edge| batcher.push(edge, &numbers))?;
-    batcher.exact_order |= batcher.is_first && batcher.edges.len() <= SMALL_FILE_EDGES;
+    batcher.order.exact_order |= batcher.is_first && batcher.edges.len() <= SMALL_FILE_EDGES;
     batcher.flush(last)
 }
 
 struct Batcher<'a> {
     batches: &'a Batches<Batch>,
-    exact_order: bool,
+    order: Order,
     edges: Vec<Edge>,
     is_first: bool,
 }
@@ -112,7 +99,7 @@ struct Batcher<'a> {
 impl Batcher<'_> {
     fn push(&mut self, edge: Edge, numbers: &Numbers) -> anyhow::Result<()> {
         self.edges.push(edge);
-        if self.edges.len() < BATCH_EDGES {
+        if self.edges.len() < self.order.batch {
             return Ok(());
         }
         numbers.check()?;
@@ -121,41 +108,8 @@ impl Batcher<'_> {
 
     fn flush(&mut self, counts: Batch) -> anyhow::Result<()> {
         self.is_first = false;
-        let waves = schedule(&self.edges, self.exact_order);
+        let waves = Waves::schedule(&self.edges, self.order.exact_order);
         let edges = self.edges.drain(..).len() as u64;
         self.batches.send(Batch { waves, edges, ..counts })
     }
-}
-
-/// Puts each edge in the earliest wave that keeps the order.
-fn schedule(edges: &[Edge], exact_order: bool) -> Vec<Vec<Follow>> {
-    let mut waves: Vec<Vec<Follow>> = Vec::new();
-    // A follower's latest command, as its wave and its place in that wave.
-    let mut latest: HashMap<&str, Option<(usize, usize)>> = HashMap::new();
-    // The first wave in which a followee may gain another follower.
-    let mut free_from: HashMap<&str, usize> = HashMap::new();
-    for edge in edges {
-        let free_from = exact_order.then(|| free_from.entry(&edge.followee).or_default());
-        let earliest = free_from.as_deref().copied().unwrap_or(0);
-        let latest = latest.entry(&edge.follower).or_default();
-        let (wave, place) = match *latest {
-            Some((wave, place))
-                if wave >= earliest && waves[wave][place].targets.len() < COMMAND_TARGETS =>
-            {
-                (wave, place)
-            }
-            _ => {
-                let wave = latest.map_or(0, |(wave, _)| wave + 1).max(earliest);
-                waves.resize_with(waves.len().max(wave + 1), Vec::new);
-                let (line, user) = (edge.line, edge.follower.clone());
-                waves[wave].push(Follow { line, user, targets: Vec::new() });
-                *latest.insert((wave, waves[wave].len() - 1))
-            }
-        };
-        waves[wave][place].targets.push(edge.followee.clone());
-        if let Some(free_from) = free_from {
-            *free_from = wave + 1;
-        }
-    }
-    waves
 }

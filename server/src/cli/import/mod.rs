@@ -5,6 +5,7 @@
 //! idempotent, so a lost one is sent again and an interrupted import is simply run again. What a
 //! file leaves open is an error that names the line and the flag that settles it.
 
+mod all;
 mod cells;
 mod columns;
 mod follows;
@@ -16,8 +17,9 @@ mod sort;
 mod table;
 mod time;
 mod tweets;
+mod waves;
 
-use std::time::Instant;
+use std::{path::PathBuf, time::Instant};
 
 use indicatif::HumanCount;
 
@@ -38,10 +40,8 @@ enum What {
     Follows {
         #[command(flatten)]
         source: Source,
-        /// Keep the order of each user's followers too, however large the file. It costs a round
-        /// trip for each follower of the most followed
-        #[arg(long)]
-        exact_order: bool,
+        #[command(flatten)]
+        order: follows::Order,
     },
     /// Load tweets from CSV, TSV, JSON Lines, Twitter's API or a Twitter archive's tweets.js
     Tweets {
@@ -51,18 +51,21 @@ enum What {
         #[arg(long, value_name = "USER")]
         author: Option<String>,
     },
+    /// Load everything that `roostdb export` wrote
+    All { dir: PathBuf },
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let started = Instant::now();
     let clients = send::Clients::connect(&args.target).await?;
     let summary = match args.what {
-        What::Follows { source, exact_order } => {
-            follows::import(&clients, Input::new(source), exact_order).await?
+        What::Follows { source, order } => {
+            follows::import(&clients, Input::new(source), order).await?
         }
         What::Tweets { source, author } => {
             tweets::import(&clients, Input::new(source), author).await?
         }
+        What::All { dir } => all::import(&clients, dir).await?,
     };
     println!("{summary}");
     eprintln!("Took {:.1} s.", started.elapsed().as_secs_f64());

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use bytesize::ByteSize;
 use clap::{builder::NonEmptyStringValueParser, value_parser};
 use roostdb_client::Options;
@@ -227,8 +227,7 @@ impl Args {
                 (!self.peers.is_empty()).then(|| Topology::single(self.peers.clone(), self.shards))
             );
         };
-        let read = || anyhow::Ok(toml::from_str(&std::fs::read_to_string(path)?)?);
-        read().map(Some).with_context(|| format!("cannot read the topology in {}", path.display()))
+        crate::cli::topology::read(path).map(Some)
     }
 }
 

@@ -12,6 +12,7 @@ use roostdb_protocol::{Code, Error};
 
 use super::{
     Shard,
+    cut::Hold,
     op::{Answer, Applied, Batch, Effect, Op, Stamp, Until, Wait},
     outbox::next_effect,
 };
@@ -35,6 +36,9 @@ impl Shard {
                 // A delivery that waited for its own effects could wait for one that waits for it.
                 step.waits = !matches!(op, Op::Deliver { .. } | Op::Post { queued: true, .. });
                 let answer = match op {
+                    Op::Deliver { .. } | Op::Trim { .. } if step.is_held() => {
+                        Code::TryAgain.because("the shard is being cut for a backup").into()
+                    }
                     Op::Deliver { from, offset, effects } => step.deliver(from, offset, effects)?,
                     op => step.run(op).unwrap_or_else(Answer::from),
                 };
@@ -136,8 +140,22 @@ impl Step<'_> {
                 self.applied.checksums.push(token);
                 Answer::Ok
             }
+            Op::Hold => {
+                self.shard.outbox.hold = Hold(Some(now_ms));
+                Answer::Ok
+            }
+            Op::Cut(token) => {
+                self.shard.outbox.hold = Hold(None);
+                self.applied.cuts.push(token);
+                Answer::Marks(self.shard.outbox.marks().into())
+            }
             Op::Deliver { .. } => unreachable!("`apply` takes deliveries itself"),
         })
+    }
+
+    /// A cut is frozen after its whole entry, so it holds the rest of that.
+    fn is_held(&self) -> bool {
+        self.shard.outbox.hold.is_on(self.stamp.time_ms) || !self.applied.cuts.is_empty()
     }
 
     fn deliver(&mut self, from: ShardId, offset: u64, effects: &[u8]) -> io::Result<Answer> {

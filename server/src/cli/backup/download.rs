@@ -1,0 +1,176 @@
+//! Has a deployment cut, and copies the cuts here a chunk at a time. If a replica fails, its shard
+//! starts again from another, without the segments that are here. If the node that was named fails,
+//! the other nodes take its place.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, anyhow, bail};
+use bytes::Bytes;
+use indicatif::{HumanBytes, ProgressBar, ProgressFinish};
+use roostdb_client::{Client, Code, Error, Options};
+use serde::de::DeserializeOwned;
+
+use super::manifest::{Backup, Manifest, digest};
+use crate::{
+    cli::target::{Target, explain},
+    cluster::backup::{Chunk, FORMAT, Fetch, Request, Taken},
+    codec,
+    disk::snapshot::{Arriving, Part, main_name},
+    env::Disk,
+    layout::{NodeId, ShardId},
+    raft::CUT_LEASE,
+};
+
+const ATTEMPTS: u32 = 5;
+/// Lets an election end, and the writes that a failed cut held up go through.
+const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
+/// A cut is a barrier and two rounds of writes, each of which may wait for an election.
+const DEADLINE: Duration = Duration::from_secs(15);
+
+pub async fn take(target: &Target, disk: Arc<dyn Disk>) -> anyhow::Result<Backup> {
+    let mut nodes = Nodes::find(target).await?;
+    let Taken { token, time_ms, cut, slots, replicas } = nodes.cut().await?;
+    let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let mut download =
+        Download { nodes, disk: &*disk, token, renewed: Instant::now(), bytes: 0, progress };
+    let digests = download.all(&replicas).await;
+    download.nodes.release(token).await;
+    let manifest =
+        Manifest { id: token, time_ms, bytes: download.bytes, cut, slots, digests: digests? };
+    Ok(Backup::seal(disk, manifest)?)
+}
+
+/// The first is the one to ask.
+struct Nodes(Vec<Client>);
+
+impl Nodes {
+    async fn find(target: &Target) -> anyhow::Result<Self> {
+        let options =
+            Options { deadline: DEADLINE, silence: DEADLINE, retries: 0, ..target.options()? };
+        let named = Client::for_node(&target.addr, options.clone());
+        let shards = named.shards().await.map_err(explain)?;
+        let mut addrs: Vec<&str> =
+            shards.iter().flat_map(|shard| &shard.replicas).map(|addr| &addr[..]).collect();
+        addrs.sort_unstable();
+        addrs.dedup();
+        let others = addrs.into_iter().filter(|&addr| addr != target.addr);
+        let others = others.map(|addr| Client::for_node(addr, options.clone()));
+        Ok(Self([named].into_iter().chain(others).collect()))
+    }
+
+    async fn ask<A: DeserializeOwned>(&mut self, request: Request) -> Result<A, Error> {
+        let (request, mut untried) = (codec::encode(&(FORMAT, request)), self.0.len());
+        loop {
+            untried -= 1;
+            match self.0[0].command(&[&b"CLUSTER"[..], b"BACKUP", &request]).await {
+                Err(Error::Unreachable { .. } | Error::TimedOut) if untried > 0 => {
+                    self.0.rotate_left(1)
+                }
+                reply => {
+                    let answer = codec::decode(&reply?.decode::<Bytes>()?);
+                    return answer.map_err(|error| Error::BadReply(error.to_string()));
+                }
+            }
+        }
+    }
+
+    async fn cut(&mut self) -> anyhow::Result<Taken> {
+        let mut attempt = 1;
+        loop {
+            let cause = match self.ask::<Taken>(Request::Take).await {
+                Ok(taken) => {
+                    let Err(cause) = taken.cut.check() else { return Ok(taken) };
+                    self.release(taken.token).await;
+                    format!("the shards were cut too far apart: {cause}")
+                }
+                Err(error) if error.code() == Some(Code::TryAgain) => error.to_string(),
+                Err(error) => return Err(explain(error)),
+            };
+            if attempt == ATTEMPTS {
+                bail!("no consistent cut in {ATTEMPTS} attempts: {cause}");
+            }
+            eprintln!("Trying again: {cause}");
+            attempt += 1;
+            tokio::time::sleep(BETWEEN_ATTEMPTS).await;
+        }
+    }
+
+    /// If this fails, the cuts expire.
+    async fn release(&mut self, token: u64) {
+        _ = self.ask::<()>(Request::KeepFrom { token, first: ShardId(u16::MAX) }).await;
+    }
+}
+
+struct Download<'a> {
+    nodes: Nodes,
+    disk: &'a dyn Disk,
+    token: u64,
+    renewed: Instant,
+    /// Of the files that are whole.
+    bytes: u64,
+    progress: ProgressBar,
+}
+
+impl Download<'_> {
+    /// Gives the digest of each shard.
+    async fn all(&mut self, replicas: &[Vec<NodeId>]) -> anyhow::Result<Vec<u64>> {
+        let mut digests = Vec::new();
+        for (shard, replicas) in (0..).map(ShardId).zip(replicas) {
+            self.renew(shard).await?;
+            let mut copied = Err(anyhow!("it has no replica"));
+            // The one that should lead has the most other work.
+            for &node in replicas.iter().rev() {
+                copied = self.shard(shard, node).await;
+                let Err(error) = &copied else { break };
+                self.progress.suspend(|| eprintln!("A replica of shard {shard} failed: {error:#}"));
+            }
+            digests.push(copied.with_context(|| format!("cannot copy shard {shard}"))?);
+        }
+        Ok(digests)
+    }
+
+    async fn shard(&mut self, shard: ShardId, node: NodeId) -> anyhow::Result<u64> {
+        let parts: Vec<Part> = loop {
+            if let Some(parts) = self.fetch(shard, node, None).await? {
+                break parts;
+            }
+        };
+        for part in parts {
+            let Some(mut file) = Arriving::start(self.disk, shard, part)? else { continue };
+            let mut is_whole = false;
+            while !is_whole {
+                let (bytes, is_last): Chunk =
+                    self.fetch(shard, node, Some((part, file.received))).await?;
+                file.append(&bytes)?;
+                is_whole = is_last;
+                let copied = HumanBytes(self.bytes + file.received);
+                self.progress.set_message(format!("shard {shard}, {copied} copied"));
+            }
+            let size = file.received;
+            file.finish(self.disk)?;
+            self.bytes += size;
+        }
+        self.disk.rename(&Part::Main.name_on_arrival(shard), &main_name(shard))?;
+        Ok(digest(self.disk, shard)?)
+    }
+
+    async fn fetch<A: DeserializeOwned>(
+        &mut self,
+        shard: ShardId,
+        node: NodeId,
+        at: Option<(Part, u64)>,
+    ) -> Result<A, Error> {
+        if self.renewed.elapsed() > CUT_LEASE / 6 {
+            self.renew(shard).await?;
+        }
+        self.nodes.ask(Request::Fetch(node, Fetch { token: self.token, shard, at })).await
+    }
+
+    async fn renew(&mut self, first: ShardId) -> Result<(), Error> {
+        self.renewed = Instant::now();
+        self.nodes.ask(Request::KeepFrom { token: self.token, first }).await
+    }
+}

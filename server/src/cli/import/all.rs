@@ -1,0 +1,245 @@
+//! `import all`: loads an export with ordinary commands, in an order that makes each of them legal.
+//!
+//! Likes come after their tweets and before the blocks that would deny them. A reply learns whom it
+//! answers from its parent, so a deleted parent is there for a while as an empty tweet, and a reply
+//! that never knew comes after the deletes. So do reposts, as a link to one would be bent to its
+//! original.
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader, Read},
+    path::PathBuf,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use anyhow::{Context, ensure};
+use compact_str::CompactString;
+use futures_util::{Stream, StreamExt, TryStreamExt, future::try_join_all, stream};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish};
+use roostdb_client::{Client, Code, Error, Id};
+use roostdb_protocol::{command::Tie, limits::MAX_VALUE_BYTES};
+use serde::de::DeserializeOwned;
+
+use super::{
+    send::{self, Clients},
+    sort,
+    waves::{Command, Waves},
+};
+use crate::cli::export::lines::*;
+
+/// Of JSON. Some ten thousand tweets, or a hundred thousand edges.
+const BATCH_BYTES: usize = 4 << 20;
+/// The largest string with every byte escaped, and its key.
+const MAX_LINE_BYTES: usize = 7 * MAX_VALUE_BYTES;
+/// Each like is a call of its own, and those of one tweet go together.
+const LIKES_TOGETHER: usize = 1024;
+
+struct Export<'a> {
+    dir: PathBuf,
+    contents: Contents,
+    clients: &'a Clients,
+    progress: ProgressBar,
+}
+
+pub async fn import(clients: &Clients, dir: PathBuf) -> anyhow::Result<String> {
+    let path = dir.join(CONTENTS);
+    let read = || anyhow::Ok(serde_json::from_slice::<Contents>(&fs::read(&path)?)?);
+    let contents = read().with_context(|| {
+        format!("cannot read {}: this is no export, or one that was never finished", path.display())
+    })?;
+    let format = contents.format;
+    ensure!(
+        format == FORMAT,
+        "{} has format {format}, from a later roostdb: upgrade this one",
+        path.display()
+    );
+    let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let export = Export { dir, contents, clients, progress };
+
+    let (tweets, deleted) = export.tweets().await?;
+    let mut added = vec![(TWEETS, tweets), (DELETED, deleted), (LIKES, export.likes().await?)];
+    for tie in [Tie::Follow, Tie::Mute, Tie::Block] {
+        added.push((file_of(tie), export.ties(tie).await?));
+    }
+    let set = async |client: &Client, line: &Value| {
+        client.set(&line.key.0, &line.value.0).await.map(|()| true)
+    };
+    added.push((STRINGS, export.each(STRINGS, set).await?));
+    added.push((LISTS, export.each(LISTS, add_list).await?));
+    let report = |(name, added): (&str, u64)| {
+        let others = export.lines(name) - added;
+        format!("{name}: {}", super::summary(added, "line", &[(others, "changed nothing")]))
+    };
+    Ok(added.into_iter().map(report).collect::<Vec<_>>().join("\n"))
+}
+
+impl Export<'_> {
+    /// Gives the number of new tweets, and of deleted IDs.
+    async fn tweets(&self) -> anyhow::Result<(u64, u64)> {
+        let put_if = |late: bool| {
+            async move |client: &Client, tweet: &Tweet| {
+                let is_orphan = tweet.reply_to.is_some() && tweet.reply_to_user.is_none();
+                Ok(late == (is_orphan || tweet.repost_of.is_some()) && put(client, tweet).await?)
+            }
+        };
+        self.each(DELETED, stand_in).await?;
+        let early = self.each(TWEETS, put_if(false)).await?;
+        let delete = async |client: &Client, line: &Deleted| {
+            client.delete_tweet(line.id.0).await.map(|_| true)
+        };
+        let deleted = self.each(DELETED, delete).await?;
+        Ok((early + self.each(TWEETS, put_if(true)).await?, deleted))
+    }
+
+    async fn likes(&self) -> anyhow::Result<u64> {
+        let edge = |like: Like| (like.id.into(), like.user);
+        self.edges(LIKES, edge, async |client, Command { from: id, targets, .. }| {
+            let like = async |user: &CompactString| match client
+                .command(&["TWEET.LIKE", id, user])
+                .await
+            {
+                // It is there, if an earlier run got as far as the blocks.
+                Err(error) if error.code() == Some(Code::Denied) => Ok(0),
+                reply => reply?.decode::<u64>(),
+            };
+            let mut added = 0;
+            for users in targets.chunks(LIKES_TOGETHER) {
+                // One client sends its calls down one pipeline, which keeps their order.
+                added += try_join_all(users.iter().map(like)).await?.into_iter().sum::<u64>();
+            }
+            Ok(added)
+        })
+        .await
+    }
+
+    async fn ties(&self, tie: Tie) -> anyhow::Result<u64> {
+        let name = format!("USER.{tie:?}");
+        let edge = |edge: Edge| (edge.user, edge.target);
+        self.edges(file_of(tie), edge, async |client, Command { from, targets, .. }| {
+            let words =
+                [&name[..], from].into_iter().chain(targets.iter().map(|target| &target[..]));
+            client.command(&words.collect::<Vec<_>>()).await?.decode()
+        })
+        .await
+    }
+
+    async fn edges<T: DeserializeOwned + Send + 'static>(
+        &self,
+        name: &str,
+        ends: impl Fn(T) -> (CompactString, CompactString),
+        add: impl AsyncFn(&Client, &Command) -> Result<u64, Error>,
+    ) -> anyhow::Result<u64> {
+        let (mut batches, mut added) = (self.batches(name), 0);
+        while let Some(batch) = batches.try_next().await? {
+            let edge = |(line, item)| {
+                let (follower, followee) = ends(item);
+                sort::Edge { time_ms: 0, line, follower, followee }
+            };
+            let waves = Waves::schedule(&Vec::from_iter(batch.into_iter().map(edge)), false);
+            added += waves
+                .send(&self.path(name), async |command| add(self.clients.next(), command).await)
+                .await?;
+        }
+        Ok(added)
+    }
+
+    /// Sends the lines in no set order. Gives how many of them `write` counted.
+    async fn each<T: DeserializeOwned + Send + 'static>(
+        &self,
+        name: &str,
+        write: impl AsyncFn(&Client, &T) -> Result<bool, Error>,
+    ) -> anyhow::Result<u64> {
+        let (mut batches, counted, write) = (self.batches(name), &AtomicU64::new(0), &write);
+        while let Some(batch) = batches.try_next().await? {
+            send::concurrently(stream::iter(&batch).map(Ok), |(line, item)| async move {
+                let counts = send::settle(|| write(self.clients.next(), item)).await;
+                let counts = counts.with_context(|| format!("{}: line {line}", self.path(name)))?;
+                counted.fetch_add(counts.into(), Relaxed);
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(counted.load(Relaxed))
+    }
+
+    /// Lines, each with its number.
+    fn batches<T: DeserializeOwned + Send + 'static>(
+        &self,
+        name: &str,
+    ) -> impl Stream<Item = anyhow::Result<Vec<(u64, T)>>> + Unpin {
+        let (path, expected, progress) = (self.path(name), self.lines(name), self.progress.clone());
+        send::read_ahead(move |batches| {
+            let mut file = BufReader::new(File::open(&path).with_context(|| path.clone())?);
+            let (mut batch, mut bytes, mut text, mut line) = (Vec::new(), 0, Vec::new(), 0);
+            while file.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut text)? > 0 {
+                line += 1;
+                let item = serde_json::from_slice(&text);
+                batch.push((line, item.with_context(|| format!("{path}: line {line}"))?));
+                bytes += text.len();
+                text.clear();
+                if bytes >= BATCH_BYTES {
+                    progress.set_message(format!(
+                        "{path}: {} of {}",
+                        HumanCount(line),
+                        HumanCount(expected)
+                    ));
+                    batches.send(std::mem::take(&mut batch))?;
+                    bytes = 0;
+                }
+            }
+            ensure!(
+                line == expected,
+                "{path} has {line} lines and {CONTENTS} says {expected}: copy it again, or if it \
+                 was edited, correct the count"
+            );
+            batches.send(batch)
+        })
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.dir.join(name).display().to_string()
+    }
+
+    fn lines(&self, name: &str) -> u64 {
+        self.contents.lines.get(name).copied().unwrap_or(0)
+    }
+}
+
+async fn stand_in(client: &Client, deleted: &Deleted) -> Result<bool, Error> {
+    let Deleted { id, author: Some(author), reply_to } = deleted else { return Ok(false) };
+    let empty = Tweet { id: *id, author: author.clone(), reply_to: *reply_to, ..Tweet::default() };
+    match put(client, &empty).await {
+        // An earlier export has put the tweet itself there.
+        Err(error) if error.code() == Some(Code::Conflict) => Ok(false),
+        outcome => outcome,
+    }
+}
+
+async fn put(client: &Client, tweet: &Tweet) -> Result<bool, Error> {
+    let Tweet { id, author, time, text, meta, mentions, .. } = tweet;
+    let links =
+        [("REPLY", tweet.reply_to), ("QUOTE", tweet.quote_of), ("REPOSTOF", tweet.repost_of)];
+    let links = links.map(|(option, id)| id.map(|id| (option, CompactString::from(id))));
+    let (digits, time_ms) = (CompactString::from(*id), time.to_string());
+    let meta = meta.as_ref().map_or(&[][..], |meta| &meta.0);
+    let mut words = vec!["TWEET.PUT", &digits, author, text, "TIME", &time_ms];
+    words.extend(links.iter().flatten().flat_map(|(option, id)| [*option, id]));
+    words.extend(mentions.iter().flat_map(|user| ["MENTION", user]));
+    let words: Vec<&[u8]> = words.into_iter().map(str::as_bytes).chain([b"META", meta]).collect();
+    match client.command(&words).await {
+        // In a second run, a link to a repost is bent to its original, and so looks like other content.
+        Err(error) if error.code() == Some(Code::Conflict) && links.iter().any(Option::is_some) => {
+            let is_same = client.tweet(id.0).await?.is_some_and(|there| {
+                (&there.author[..], there.time_ms, &there.text[..], &there.meta[..])
+                    == (&author[..], *time, &text[..], meta)
+            });
+            if is_same { Ok(false) } else { Err(error) }
+        }
+        reply => reply?.decode(),
+    }
+}
+
+async fn add_list(client: &Client, List { key, cap, ids }: &List) -> Result<bool, Error> {
+    let ids: Vec<Id> = ids.iter().map(|id| id.0).collect();
+    client.list_add(&key.0, Some(*cap), &ids).await.map(|_| true)
+}
