@@ -12,7 +12,7 @@ pub struct Settings {
     /// The length of a user's two capped lists.
     pub stream_cap: u32,
     pub max_following: u32,
-    /// Past this many bytes of data, writes that add more get `OOM`.
+    /// Near this many bytes of data, old tweets leave RAM. Past it, writes that add more get `OOM`.
     pub max_memory: usize,
     pub max_clients: usize,
     /// The most friend lists that a node keeps. The least recently read go first.
@@ -34,6 +34,10 @@ pub struct Thresholds {
     pub feed_events: usize,
     /// Past this, a shard refuses the writes that would add to its outbox.
     pub outbox_bytes: usize,
+    /// Past this, old tweets leave RAM whatever the memory limit.
+    pub resident_bytes: usize,
+    /// How often deleted text is taken out of memory and off the disk.
+    pub scrub_every: Duration,
 }
 
 impl Default for Settings {
@@ -61,7 +65,10 @@ impl fmt::Debug for Settings {
 
 impl Settings {
     pub fn setup(&self, layout: &Layout) -> Setup {
+        let hosted = layout.node_ids().map(|node| layout.hosted_by(node).count()).max();
         Setup {
+            resident_bytes: (self.max_memory / 3).min(self.thresholds.resident_bytes)
+                / hosted.unwrap_or(1).max(1),
             placement: layout.placement().into(),
             stream_cap: self.stream_cap,
             segment_bytes: self.thresholds.segment_bytes,
@@ -80,6 +87,8 @@ impl Thresholds {
         feed_events: 1 << 17,
         // About a minute of an ordinary day at Twitter's size.
         outbox_bytes: 64 << 20,
+        resident_bytes: usize::MAX,
+        scrub_every: Duration::from_secs(5 * 60),
     };
 
     /// Makes snapshots, purges and gaps in the feed happen all the time.
@@ -90,5 +99,7 @@ impl Thresholds {
         log_files: 4,
         feed_events: 16,
         outbox_bytes: 16 * 1024,
+        resident_bytes: 4096,
+        scrub_every: Duration::from_secs(2),
     };
 }

@@ -8,6 +8,7 @@ pub mod backup;
 mod barrier;
 mod calls;
 mod founding;
+mod memory;
 mod mint;
 mod mover;
 mod proposer;
@@ -30,7 +31,7 @@ use std::{
 use tokio::task::JoinSet;
 
 use self::{barrier::Barrier, mint::Mint, mover::Mover, proposer::Proposer, route::Route};
-pub use self::{calls::Checked, shard_set::ShardSet, view::View, write::Ops};
+pub use self::{calls::Checked, memory::Pressure, shard_set::ShardSet, view::View, write::Ops};
 use crate::{
     disk::log::Log,
     env::Env,
@@ -108,6 +109,7 @@ impl Cluster {
         tasks.spawn(self.clone().found());
         tasks.spawn(self.clone().run_barrier());
         tasks.spawn(self.clone().compact_log());
+        tasks.spawn(self.clone().spill());
         tasks.spawn(self.clone().balance_leaders());
         for shard in self.layout.hosted_by(self.me) {
             tasks.spawn(self.clone().run_proposer(shard));

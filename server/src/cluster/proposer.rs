@@ -93,6 +93,7 @@ impl Cluster {
             proposer.ready.notified().await;
             // Connections that are ready to run may have more for this entry.
             tokio::task::yield_now().await;
+            self.await_room().await;
             let submissions = proposer.take();
             if submissions.is_empty() {
                 continue;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Cluster, calls::Call};
 use crate::{
@@ -30,8 +30,18 @@ impl Cluster {
     /// So no byte is written more than about twice, and a restart replays little.
     pub(super) async fn compact_log(self: Arc<Self>) -> io::Result<()> {
         let thresholds = &self.settings.thresholds;
+        // The log may hold what was deleted before a restart, so the count starts at none.
+        let (mut scrubbed, mut next_scrub) = (0, Instant::now() + thresholds.scrub_every);
         loop {
             sleep(COMPACT_EVERY).await;
+            if Instant::now() >= next_scrub {
+                let deletes = self.deletes();
+                let has_dead = self.replicas().any(|replica| replica.progress().usage.has_dead);
+                if (has_dead || deletes != scrubbed) && self.scrub().await? {
+                    scrubbed = deletes;
+                }
+                next_scrub = Instant::now() + thresholds.scrub_every;
+            }
             let (oldest, newest) = self.log.span();
             let snapshot_bytes: u64 = self.replicas().map(Replica::snapshot_bytes).sum();
             let allowed =

@@ -97,6 +97,7 @@ impl Stored {
         for (part, segment) in manifest.parts().zip(view.sealed()) {
             let name = part.name_on_arrival(shard);
             if !unused.remove(&name) {
+                segment.check(0..segment.bytes().len())?;
                 sealed::write(&**disk, &name, |out| Segment::save(segment.bytes(), out))?;
             }
         }
@@ -157,9 +158,17 @@ impl Stored {
                 return Err(codec::invalid(format!("it belongs to shard {}", manifest.shard)));
             }
             // Damage to a segment is not damage to this file.
-            let segments = manifest.parts().map(|part| load_segment(&**disk, shard, part));
-            let segments = segments.collect::<io::Result<_>>().map_err(io::Error::other)?;
-            let state = Shard::load(shard, setup, segments, input)?;
+            let spill = |bytes: &[u8]| disk.spill(bytes).map_err(io::Error::other);
+            let resident = setup.resident_bytes / 3 * 2 / setup.segment_bytes;
+            let segments = manifest.parts().enumerate().map(|(number, part)| {
+                let segment = load_segment(&**disk, shard, part).map_err(io::Error::other)?;
+                let is_old =
+                    manifest.segments.len() - number > resident && !segment.bytes().is_empty();
+                Ok(Arc::new(if is_old { segment.spilled(&spill)? } else { segment }))
+            });
+            let state =
+                Shard::load(shard, setup, segments.collect::<io::Result<_>>()?, input, &spill)?;
+            disk.release_spilled();
             Ok((manifest, state))
         })?;
         Ok((Self { disk: disk.clone(), size: file.size()?, file, name, manifest }, state))
@@ -201,11 +210,11 @@ fn skip(input: &mut sealed::Reader) -> io::Result<()> {
     io::copy(input, &mut io::sink()).map(drop)
 }
 
-fn load_segment(disk: &dyn Disk, shard: ShardId, part: Part) -> io::Result<Arc<Segment>> {
+fn load_segment(disk: &dyn Disk, shard: ShardId, part: Part) -> io::Result<Segment> {
     let name = part.name_on_arrival(shard);
     let segment = sealed::read(disk, &name, Segment::load)?;
     match part {
-        Part::Segment { digest, .. } if digest == segment.digest() => Ok(Arc::new(segment)),
+        Part::Segment { digest, .. } if digest == segment.digest() => Ok(segment),
         _ => Err(damaged(disk, &name, "it is not the segment that its name says")),
     }
 }

@@ -3,6 +3,7 @@
 //! Timers are tokio's, which a test can pause.
 
 mod real;
+mod spill;
 mod tls;
 
 use std::{any::Any, io, net::SocketAddr, sync::Arc, time::Duration};
@@ -76,6 +77,13 @@ pub trait Disk: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// How to name a file to the operator.
     fn path(&self, name: &str) -> String;
+    /// Gives the same bytes, kept on disk for as long as they are held and no longer. Reading them
+    /// may block.
+    fn spill(&self, bytes: &[u8]) -> io::Result<bytes::Bytes> {
+        Ok(bytes::Bytes::copy_from_slice(bytes))
+    }
+    /// Leaves the spilled bytes that have been read to the system's cache, which may drop them.
+    fn release_spilled(&self) {}
     /// Runs a job away from the async threads.
     fn spawn(&self, job: Box<dyn FnOnce() + Send>);
 }

@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use rustix::time::{ClockId, clock_gettime};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
-use super::{Clock, Disk, File, Listener, Network, Socket};
+use super::{Clock, Disk, File, Listener, Network, Socket, spill::Spills};
 
 pub struct SystemClock;
 
@@ -85,6 +85,7 @@ pub struct Directory {
     /// Holds the lock, and syncs the names.
     handle: fs::File,
     is_writable: bool,
+    spills: Spills,
 }
 
 impl Directory {
@@ -105,13 +106,13 @@ impl Directory {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
             opened => opened.and_then(|parent| parent.sync_all()).map_err(at(&parent))?,
         }
-        Ok(Self { path: path.to_owned(), handle, is_writable: true })
+        Ok(Self { path: path.to_owned(), handle, is_writable: true, spills: Spills::default() })
     }
 
     /// For a backup, which may lie on a read-only disk and have several readers.
     pub fn read_only(path: &Path) -> io::Result<Self> {
         let handle = fs::File::open(path).map_err(at(path))?;
-        Ok(Self { path: path.to_owned(), handle, is_writable: false })
+        Ok(Self { path: path.to_owned(), handle, is_writable: false, spills: Spills::default() })
     }
 
     fn file(&self, name: &str, create: bool) -> io::Result<Arc<dyn File>> {
@@ -153,6 +154,14 @@ impl Disk for Directory {
 
     fn path(&self, name: &str) -> String {
         self.path.join(name).display().to_string()
+    }
+
+    fn spill(&self, bytes: &[u8]) -> io::Result<bytes::Bytes> {
+        self.spills.spill(&self.path, bytes).map_err(at(&self.path))
+    }
+
+    fn release_spilled(&self) {
+        self.spills.release();
     }
 
     fn spawn(&self, job: Box<dyn FnOnce() + Send>) {

@@ -5,7 +5,7 @@ use std::{
     io,
     sync::{
         Arc, PoisonError,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -55,6 +55,11 @@ pub struct Shared {
     pub snapshot: Mutex<Option<Stored>>,
     /// Held while a snapshot is written, so that an older one never replaces a newer.
     saving: tokio::sync::Mutex<()>,
+    /// How many views have been taken for snapshots, and the number of the last that was saved.
+    pub views: AtomicU64,
+    pub builds: watch::Sender<u64>,
+    /// Whether any tweet has left RAM.
+    pub has_spilled: AtomicBool,
     /// Tokens, with their hashes.
     pub checksums: watch::Sender<VecDeque<(u64, u64)>>,
     pub cuts: Cuts,
@@ -73,6 +78,7 @@ pub struct SnapshotData {
 
 pub struct Builder {
     shared: Arc<Shared>,
+    number: u64,
     view: Option<(Position, Frozen)>,
 }
 
@@ -89,12 +95,18 @@ impl Shared {
 
     fn publish(&self, applied: Option<LogId>) {
         let shard = self.read();
-        self.feed_end.store(shard.feed_end(), Ordering::Release);
-        self.progress.send_replace(Progress {
-            applied,
-            feed_end: shard.feed_end(),
-            usage: shard.usage(),
-        });
+        let (feed_end, usage) = (shard.feed_end(), shard.usage());
+        self.feed_end.store(feed_end, Ordering::Release);
+        self.has_spilled.store(usage.spilled_bytes > 0, Ordering::Relaxed);
+        self.progress.send_replace(Progress { applied, feed_end, usage });
+    }
+
+    /// For a change to where the data is kept, which no entry makes.
+    pub fn rearrange(&self, change: impl FnOnce(&mut Shard)) {
+        let mut shard = self.write();
+        change(&mut shard);
+        self.has_spilled.store(shard.usage().spilled_bytes > 0, Ordering::Relaxed);
+        self.progress.send_modify(|progress| progress.usage = shard.usage());
     }
 
     /// Gives the newest snapshot, which is this one unless a later one got there first.
@@ -141,6 +153,9 @@ impl Machine {
             feed_end: AtomicU64::new(0),
             snapshot: Mutex::new(stored),
             saving: tokio::sync::Mutex::new(()),
+            views: 0.into(),
+            builds: watch::Sender::default(),
+            has_spilled: false.into(),
             checksums: watch::Sender::default(),
             cuts: Cuts::default(),
             id,
@@ -200,8 +215,9 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn get_snapshot_builder(&mut self) -> Builder {
+        let number = self.shared.views.fetch_add(1, Ordering::SeqCst) + 1;
         let view = Some((self.position.clone(), self.shared.read().freeze()));
-        Builder { shared: self.shared.clone(), view }
+        Builder { shared: self.shared.clone(), number, view }
     }
 
     async fn install_snapshot(
@@ -233,6 +249,8 @@ impl RaftSnapshotBuilder<Types> for Builder {
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, SnapshotData>> {
         let (position, view) = self.view.take().ok_or_else(|| io::Error::other("built twice"))?;
-        Ok(snapshot_of(self.shared.save(position, view).await?, None))
+        let stored = self.shared.save(position, view).await?;
+        self.shared.builds.send_replace(self.number);
+        Ok(snapshot_of(stored, None))
     }
 }

@@ -14,6 +14,7 @@ use openraft::{
     async_runtime::watch::WatchReceiver,
     errors::{ClientWriteError, RaftError},
 };
+use roostdb_protocol::Id;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -32,7 +33,7 @@ use crate::{
     layout::{NodeId, ShardId},
     peer::Peers,
     store::{
-        Setup, Shard,
+        Chore, Setup, Shard,
         op::{Applied, Batch},
     },
 };
@@ -161,6 +162,41 @@ impl Replica {
         self.shared.read()
     }
 
+    pub fn inspect<T>(&self, look: impl FnOnce(&Shard) -> T) -> T {
+        look(&self.read())
+    }
+
+    pub fn rearrange(&self, change: impl FnOnce(&mut Shard)) {
+        self.shared.rearrange(change);
+    }
+
+    pub async fn do_chore(&self, chore: Chore) -> io::Result<()> {
+        let disk = self.shared.disk.clone();
+        let done =
+            offload(&*self.shared.disk, move || chore.run(&|bytes| disk.spill(bytes))).await?;
+        self.rearrange(|shard| shard.finish(done));
+        Ok(())
+    }
+
+    #[inline]
+    pub fn has_spilled(&self) -> bool {
+        self.shared.has_spilled.load(Ordering::Relaxed)
+    }
+
+    /// Reads those of `ids` that have left RAM, away from the async threads, so that looking them up
+    /// waits for no disk.
+    pub async fn page_in(&self, ids: &[Id]) -> io::Result<()> {
+        let spilled = if self.has_spilled() { self.read().spilled(ids) } else { Vec::new() };
+        if spilled.is_empty() {
+            return Ok(());
+        }
+        let read =
+            move || spilled.iter().try_for_each(|(segment, offset)| segment.page_in(*offset));
+        offload(&*self.shared.disk, read)
+            .await
+            .inspect_err(|error| tracing::error!(shard = %self.id(), %error, "cannot read a tweet"))
+    }
+
     /// Runs a query's steps, and lets writers and other tasks in between them.
     #[inline]
     pub async fn query<T>(&self, mut step: impl FnMut(&Shard) -> Option<T>) -> T {
@@ -244,16 +280,37 @@ impl Replica {
         self.shared.snapshot.lock().as_ref().map_or(0, |stored| stored.size)
     }
 
+    /// Takes a snapshot of the state from now on, even with no entry since the last.
+    pub async fn snapshot(&self) {
+        const RETRIGGER: Duration = Duration::from_secs(1);
+        let (before, mut builds) =
+            (self.shared.views.load(Ordering::SeqCst), self.shared.builds.subscribe());
+        // A trigger is ignored until Raft has heard of the end of the last build.
+        while self.raft.trigger().snapshot().await.is_ok()
+            && tokio::time::timeout(RETRIGGER, builds.wait_for(|&built| built > before))
+                .await
+                .is_err()
+        {}
+    }
+
     /// Drops the log up to `index`, or as far as is applied, after a snapshot if it takes one.
     pub async fn compact(&self, index: u64) {
         let Some(index) = self.progress().applied.map(|applied| applied.index.min(index)) else {
             return;
         };
         let mut snapshots = self.raft.watch_snapshot_progress();
-        let before = snapshots.get();
-        if before.is_none_or(|id| id.index < index) {
-            _ = self.raft.trigger().snapshot().await;
-            while snapshots.get() == before && snapshots.changed().await.is_ok() {}
+        if self
+            .shared
+            .snapshot
+            .lock()
+            .as_ref()
+            .and_then(|stored| stored.position().applied)
+            .is_none_or(|id| id.index < index)
+        {
+            self.snapshot().await;
+        }
+        while snapshots.get().is_none_or(|id| id.index < index) && snapshots.changed().await.is_ok()
+        {
         }
         _ = self.raft.trigger().purge_log(index).await;
     }

@@ -47,6 +47,7 @@ impl StoreBuilder<Types, LogStore, Machine, TempDir> for Fresh {
             stream_cap: 4,
             segment_bytes: 256,
             feed_events: 4,
+            resident_bytes: 0,
         };
         let machine = Machine::open(ShardId(0), setup, disk, log.clone()).unwrap();
         Ok((dir, LogStore::new(ShardId(0), log), machine))

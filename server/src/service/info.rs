@@ -46,6 +46,7 @@ impl Service {
         let kinds = self.memory_by_kind(&lists);
         let mut sizes = vec![
             ("used_memory".to_owned(), kinds.iter().map(|&(_, bytes)| bytes).sum()),
+            ("spilled_tweet_bytes".to_owned(), self.sum(|usage| usage.spilled_bytes)),
             ("maxmemory".to_owned(), if limit == usize::MAX { 0 } else { limit }),
         ];
         sizes.extend(kinds.iter().map(|&(kind, bytes)| (format!("memory_{kind}"), bytes)));

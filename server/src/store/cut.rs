@@ -98,7 +98,13 @@ mod tests {
     fn pair() -> [Shard; 2] {
         let layout = Topology::single(vec!["host:1".into()], Some(2)).lay_out().unwrap();
         let placement = layout.placement().into();
-        let setup = Setup { placement, stream_cap: 10, segment_bytes: 4096, feed_events: 10 };
+        let setup = Setup {
+            placement,
+            stream_cap: 10,
+            segment_bytes: 4096,
+            feed_events: 10,
+            resident_bytes: usize::MAX,
+        };
         let mut shards = [SENDER, RECEIVER].map(|id| Shard::new(id, &setup));
         let follow = Op::Tie { tie: Tie::Follow, user: "b", targets: vec!["a"], adds: true };
         apply(&mut shards[0], 0, &[follow]);

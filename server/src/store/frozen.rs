@@ -20,6 +20,7 @@ use super::{
     reactions::{Reactions, Reposts},
     retries::RetryList,
     search::{self, ANALYSIS_VERSION},
+    segment::Spill,
     tweets::FrozenTweets,
     users::{User, UserList},
 };
@@ -61,6 +62,7 @@ impl Shard {
         setup: &Setup,
         sealed: Vec<Arc<Segment>>,
         input: &mut impl io::Read,
+        spill: Spill<'_>,
     ) -> io::Result<Self> {
         let names = Names::load(input)?;
         let mut shard = Self {
@@ -84,7 +86,7 @@ impl Shard {
             .iter()
             .for_each(|reactions| shard.tweets.note_reactions(*reactions.key()));
         if codec::read::<u32>(input)? == ANALYSIS_VERSION {
-            shard.index = search::Index::read(input)?;
+            shard.index = search::Index::read_within(input, setup.resident_bytes / 3, spill)?;
         } else {
             io::copy(input, &mut io::sink())?;
             for record in shard.tweets.iter() {
@@ -102,15 +104,19 @@ impl Frozen {
     }
 
     pub fn save(&self, out: &mut impl io::Write) -> io::Result<()> {
-        self.save_facts(out)?;
+        self.save_facts(out, |out| Segment::save(&self.tweets.open, out))?;
         codec::write(&ANALYSIS_VERSION, out)?;
         self.index.write(out)
     }
 
-    fn save_facts<W: io::Write>(&self, out: &mut W) -> io::Result<()> {
+    fn save_facts<W: io::Write>(
+        &self,
+        out: &mut W,
+        bodies: impl FnOnce(&mut W) -> io::Result<()>,
+    ) -> io::Result<()> {
         save_all(self.names.iter(), codec::write, out)?;
         save_all(self.users.iter(), User::save, out)?;
-        Segment::save(&self.tweets.open, out)?;
+        bodies(out)?;
         save_all(self.tweets.tombstones.iter(), codec::write, out)?;
         save_all(self.keys.iter(), Entry::save, out)?;
         save_all(self.reactions.iter(), Reactions::save, out)?;
@@ -123,12 +129,7 @@ impl Frozen {
     /// whose runs depend on when the replica last loaded it.
     pub fn digest(&self) -> io::Result<u64> {
         let mut hasher = io::BufWriter::new(Xxh3::new());
-        save_all(
-            self.sealed().iter(),
-            |segment, out| codec::write(&segment.digest(), out),
-            &mut hasher,
-        )?;
-        self.save_facts(&mut hasher)?;
+        self.save_facts(&mut hasher, |out| self.tweets.write_live(out))?;
         Ok(hasher.into_inner()?.digest())
     }
 }

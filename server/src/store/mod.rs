@@ -26,6 +26,7 @@ pub mod search;
 mod search_query;
 mod segment;
 mod tweets;
+mod upkeep;
 mod user_stream;
 mod users;
 
@@ -52,6 +53,7 @@ pub use self::{
     outbox::Outbox,
     segment::{SEGMENT_BYTES, Segment},
     tweets::Found,
+    upkeep::Chore,
 };
 use crate::layout::{Placement, ShardId};
 
@@ -60,10 +62,12 @@ use crate::layout::{Placement, ShardId};
 pub struct Setup {
     pub placement: Arc<Placement>,
     pub stream_cap: u32,
-    /// When a segment is sealed. Replicas hash equal only if they agree on it.
+    /// When a segment is sealed.
     pub segment_bytes: usize,
     /// How many events the feed keeps.
     pub feed_events: usize,
+    /// About how much of its tweets and its search index a shard loads into RAM. The rest is spilled.
+    pub resident_bytes: usize,
 }
 
 pub struct Shard {
@@ -97,6 +101,13 @@ pub struct Usage {
     pub retry_bytes: usize,
     pub outbox_bytes: usize,
     pub search_bytes: usize,
+    /// The part of the above that could leave RAM.
+    pub spillable_bytes: usize,
+    /// Of tweets that have left it.
+    pub spilled_bytes: usize,
+    pub deleted: usize,
+    /// A segment still holds a deleted tweet.
+    pub has_dead: bool,
 }
 
 impl Usage {
@@ -196,6 +207,10 @@ impl Shard {
             retry_bytes: self.retries.memory(),
             outbox_bytes: self.outbox.bytes(),
             search_bytes: self.index.memory(),
+            spillable_bytes: self.tweets.spillable_bytes() + self.index.spillable_bytes(),
+            spilled_bytes: self.tweets.spilled_bytes(),
+            deleted: self.tweets.tombstones(),
+            has_dead: self.tweets.has_dead(),
         }
     }
 }

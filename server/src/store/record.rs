@@ -32,6 +32,9 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// With every optional field.
+    pub const MAX_HEADER_BYTES: usize = HEADER_BYTES + 12;
+
     pub fn size(&self) -> usize {
         let optional = |bytes: &[u8]| if bytes.is_empty() { 0 } else { 3 + bytes.len() };
         let time = 6 * usize::from(self.has_time());

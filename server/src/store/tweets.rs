@@ -1,6 +1,10 @@
 //! The tweets that live on a shard: their bodies in segments, and the IDs of the deleted ones.
 
-use std::{io, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    io,
+    sync::Arc,
+};
 
 use roostdb_protocol::Id;
 
@@ -8,7 +12,7 @@ use super::{
     collections::{CowVec, Hash, Index, prefetch},
     names::NameNo,
     record::Record,
-    segment::{OFFSET_BITS, SEGMENT_BYTES, Segment},
+    segment::{Move, OFFSET_BITS, OpenSegment, SEGMENT_BYTES, Segment, records},
 };
 use crate::codec;
 
@@ -49,7 +53,12 @@ impl<T> Found<T> {
 
 pub struct Tweets {
     sealed: Vec<Arc<Segment>>,
-    open: Segment,
+    open: OpenSegment,
+    /// By segment, the offsets of the deleted tweets that it still holds.
+    dead: BTreeMap<usize, Vec<usize>>,
+    /// The bytes of the sealed segments that are in RAM, and of those that are not.
+    resident_bytes: usize,
+    spilled_bytes: usize,
     seal_at: usize,
     tombstones: CowVec<Id, 1024>,
     index: Index,
@@ -79,7 +88,10 @@ impl Tweets {
     pub fn new(seal_at: usize) -> Self {
         Self {
             sealed: Vec::new(),
-            open: Segment::default(),
+            open: OpenSegment::default(),
+            dead: BTreeMap::new(),
+            resident_bytes: 0,
+            spilled_bytes: 0,
             seal_at: seal_at.min(SEGMENT_BYTES),
             tombstones: CowVec::default(),
             index: Index::default(),
@@ -149,19 +161,17 @@ impl Tweets {
 
     #[inline]
     fn bytes_from(&self, at: u64) -> &[u8] {
-        let segment = self
-            .sealed
-            .get(((at & !HAS_REACTIONS) >> OFFSET_BITS) as usize)
-            .map_or(&self.open, |sealed| sealed);
-        &segment.bytes()[at as usize % SEGMENT_BYTES..]
+        let (number, offset) = place(at);
+        &self.sealed.get(number).map_or(self.open.as_ref(), |sealed| sealed.bytes())[offset..]
+    }
+
+    fn segments(&self) -> impl Iterator<Item = &[u8]> {
+        self.sealed.iter().map(|sealed| sealed.bytes()).chain([self.open.as_ref()])
     }
 
     /// The live tweets, in the order they arrived.
     pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
-        let segments = self.sealed.iter().map(Arc::as_ref).chain([&self.open]);
-        let records = segments
-            .map(Segment::bytes)
-            .flat_map(|mut rest| std::iter::from_fn(move || Record::take(&mut rest)));
+        let records = self.segments().flat_map(records).map(|(_, record)| record);
         records.filter(|record| self.get(record.id) != Found::Deleted)
     }
 
@@ -171,11 +181,12 @@ impl Tweets {
 
     /// The caller knows that the ID is [`Found::Unknown`].
     pub fn insert(&mut self, record: &Record<'_>) {
-        let (size, used) = (record.size(), self.open.bytes().len());
+        let (size, used) = (record.size(), self.open.as_ref().len());
         if used > 0 && used + size > self.seal_at {
-            self.sealed.push(Arc::new(std::mem::take(&mut self.open)));
+            let sealed = std::mem::take(&mut self.open).seal();
+            self.push(sealed.into());
         }
-        let at = address(self.sealed.len(), self.open.bytes().len());
+        let at = address(self.sealed.len(), self.open.as_ref().len());
         record.write(self.open.extend(size));
         self.index.insert(Hash::of(record.id), at);
         self.live += 1;
@@ -190,21 +201,123 @@ impl Tweets {
         };
         let tombstone = TOMBSTONE | self.tombstones.push(id) as u64;
         match body {
-            Some(at) => self.index.replace(hash, at, tombstone),
+            Some(at) => {
+                self.index.replace(hash, at, tombstone);
+                let (number, offset) = place(at);
+                self.dead.entry(number).or_default().push(offset);
+            }
             None => self.index.insert(hash, tombstone),
         }
         self.live -= usize::from(body.is_some());
     }
 
+    fn push(&mut self, segment: Arc<Segment>) {
+        *self.tally(&segment) += segment.bytes().len();
+        self.sealed.push(segment);
+    }
+
+    fn tally(&mut self, segment: &Segment) -> &mut usize {
+        if segment.is_spilled() { &mut self.spilled_bytes } else { &mut self.resident_bytes }
+    }
+
+    pub fn spillable_bytes(&self) -> usize {
+        self.resident_bytes
+    }
+
+    pub fn spilled_bytes(&self) -> usize {
+        self.spilled_bytes
+    }
+
+    pub fn tombstones(&self) -> usize {
+        self.tombstones.len()
+    }
+
+    pub fn has_dead(&self) -> bool {
+        !self.dead.is_empty()
+    }
+
+    pub fn oldest_resident(&self) -> Option<(usize, Arc<Segment>)> {
+        let number = self
+            .sealed
+            .iter()
+            .position(|sealed| !sealed.is_spilled() && !sealed.bytes().is_empty())?;
+        Some((number, self.sealed[number].clone()))
+    }
+
+    /// Goes by the index alone, so it waits for no disk.
+    pub fn spilled(&self, ids: &[Id]) -> Vec<(Arc<Segment>, usize)> {
+        let places = ids
+            .iter()
+            .flat_map(|&id| self.index.candidates(Hash::of(id)))
+            .filter(|at| at & TOMBSTONE == 0)
+            .map(place);
+        let spilled = |(number, offset): (usize, _)| {
+            Some((self.sealed.get(number).filter(|sealed| sealed.is_spilled())?.clone(), offset))
+        };
+        places.filter_map(spilled).collect()
+    }
+
+    pub fn next_with_dead(&self, from: usize) -> Option<(usize, Arc<Segment>, Vec<usize>)> {
+        let (&number, dead) = self.dead.range(from..).next()?;
+        Some((number, self.sealed.get(number)?.clone(), dead.clone()))
+    }
+
+    pub fn replace(
+        &mut self,
+        number: usize,
+        old: &Arc<Segment>,
+        new: Segment,
+        moves: Option<Vec<Move>>,
+    ) {
+        if self.sealed.get(number).is_some_and(|sealed| Arc::ptr_eq(sealed, old)) {
+            *self.tally(old) -= old.bytes().len();
+            *self.tally(&new) += new.bytes().len();
+            self.sealed[number] = new.into();
+            moves.inspect(|moves| self.follow(number, moves));
+        }
+    }
+
+    pub fn compact_open(&mut self) {
+        let number = self.sealed.len();
+        if let Some(dead) = self.dead.get(&number) {
+            let (kept, moves) = OpenSegment::compacted(self.open.as_ref(), dead.clone());
+            self.open = kept;
+            self.follow(number, &moves);
+        }
+    }
+
+    /// Points the index at a compacted segment. A tweet that it lacks was deleted meanwhile.
+    fn follow(&mut self, number: usize, moves: &[Move]) {
+        self.dead.remove(&number);
+        for moves in moves.chunks(32) {
+            moves.iter().for_each(|&(id, ..)| self.index.prefetch(Hash::of(id)));
+            for &(id, old, new) in moves {
+                let found = self
+                    .index
+                    .candidates(Hash::of(id))
+                    .find(|at| at & !HAS_REACTIONS == address(number, old));
+                match found {
+                    Some(at) => self.index.replace(
+                        Hash::of(id),
+                        at,
+                        address(number, new) | at & HAS_REACTIONS,
+                    ),
+                    None => self.dead.entry(number).or_default().push(new),
+                }
+            }
+        }
+    }
+
     pub fn memory(&self) -> usize {
-        let bodies = self.sealed.len() * self.seal_at + self.open.bytes().len();
+        // A spilled page of 4 KiB leaves a checksum behind.
+        let bodies = self.resident_bytes + self.spilled_bytes / 1024 + self.open.as_ref().len();
         bodies + self.tombstones.memory() + self.index.memory()
     }
 
     pub fn freeze(&self) -> FrozenTweets {
         FrozenTweets {
             sealed: self.sealed.clone(),
-            open: self.open.bytes().to_vec(),
+            open: self.open.as_ref().to_vec(),
             tombstones: self.tombstones.clone(),
         }
     }
@@ -216,23 +329,24 @@ impl Tweets {
         names: usize,
         seal_at: usize,
     ) -> io::Result<Self> {
-        let mut tweets = Self { sealed, open: Segment::load(input)?, ..Self::new(seal_at) };
-        let segments = || tweets.sealed.iter().map(Arc::as_ref).chain([&tweets.open]);
+        let mut tweets = Self { open: OpenSegment::load(input)?, ..Self::new(seal_at) };
+        sealed.into_iter().for_each(|segment| tweets.push(segment));
+        let mut live = 0;
         let mut places = Vec::new();
         // The first segment says how many records to expect.
         if let Some(first) = tweets.sealed.first() {
-            scan(first, 0, names, &mut places)?;
+            scan(first.bytes(), 0, names, &mut places)?;
         }
         let mut index = Index::with_capacity(places.len() * tweets.sealed.len());
-        for (number, segment) in segments().enumerate() {
+        for (number, segment) in tweets.segments().enumerate() {
             scan(segment, number, names, &mut places)?;
             for batch in places.chunks(32) {
                 batch.iter().for_each(|&(hash, _)| index.prefetch(hash));
                 batch.iter().for_each(|&(hash, at)| index.insert(hash, at));
             }
-            tweets.live += places.len();
+            live += places.len();
         }
-        tweets.index = index;
+        (tweets.index, tweets.live) = (index, live);
         for _ in 0..codec::read::<u64>(input)? {
             tweets.delete(codec::read(input)?);
         }
@@ -242,24 +356,46 @@ impl Tweets {
 
 fn address(segment: usize, offset: usize) -> u64 {
     let at = (segment as u64) << OFFSET_BITS | offset as u64;
-    assert!(at < HAS_REACTIONS, "a shard holds at most 256 GiB of tweets");
+    assert!(at < HAS_REACTIONS, "a shard takes at most 256 GiB of tweets in its life");
     at
+}
+
+/// The segment and the offset.
+#[inline]
+fn place(at: u64) -> (usize, usize) {
+    (((at & !HAS_REACTIONS) >> OFFSET_BITS) as usize, at as usize % SEGMENT_BYTES)
 }
 
 /// Fills `places` with the index entries of a segment's records.
 fn scan(
-    segment: &Segment,
+    segment: &[u8],
     number: usize,
     names: usize,
     places: &mut Vec<(Hash, u64)>,
 ) -> io::Result<()> {
     places.clear();
-    let mut rest = segment.bytes();
-    while !rest.is_empty() {
-        let at = address(number, segment.bytes().len() - rest.len());
-        let record = Record::take(&mut rest).filter(|record| (record.author.0 as usize) < names);
-        let record = record.ok_or_else(|| codec::invalid("a segment holds a malformed tweet"))?;
-        places.push((Hash::of(record.id), at));
+    let mut end = 0;
+    for (span, record) in
+        records(segment).take_while(|(_, record)| (record.author.0 as usize) < names)
+    {
+        places.push((Hash::of(record.id), address(number, span.start)));
+        end = span.end;
     }
-    Ok(())
+    if end < segment.len() {
+        Err(codec::invalid("a segment holds a malformed tweet"))
+    } else {
+        Ok(())
+    }
+}
+
+impl FrozenTweets {
+    /// The live records. Replicas compact at different times, and differ only in the dead ones.
+    pub fn write_live(&self, out: &mut impl io::Write) -> io::Result<()> {
+        let deleted: HashSet<Id> = self.tombstones.iter().copied().collect();
+        for segment in self.sealed.iter().map(|sealed| sealed.bytes()).chain([&self.open[..]]) {
+            let mut live = records(segment).filter(|(_, record)| !deleted.contains(&record.id));
+            live.try_for_each(|(span, _)| out.write_all(&segment[span]))?;
+        }
+        Ok(())
+    }
 }

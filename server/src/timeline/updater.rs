@@ -24,7 +24,7 @@ use tokio::{
 
 use super::lists::Lists;
 use crate::{
-    cluster::{Cluster, View},
+    cluster::{Cluster, Pressure, View},
     layout::ShardId,
     store::{Change, FeedBatch, query::FeedFrom},
 };
@@ -40,6 +40,7 @@ const BATCH_EVENTS: usize = 1024;
 const REMOTE_WAIT: Duration = Duration::from_millis(3);
 /// A list that nobody has read for this long costs more to keep than to build again.
 const IDLE_SECONDS: u32 = 24 * 60 * 60;
+const IDLE_SECONDS_NEAR_LIMIT: u32 = 5 * 60;
 
 pub struct FriendLists {
     cluster: Arc<Cluster>,
@@ -238,16 +239,19 @@ impl FriendLists {
             sleep(Duration::from_secs(1)).await;
             let now = started.elapsed().as_secs() as u32;
             loop {
-                let is_short = cluster.memory() > cluster.settings.max_memory / 10 * 9;
+                let pressure = cluster.pressure();
                 let more = {
                     let lists = &mut self.write().lists;
                     lists.now = now;
-                    let idle_since =
-                        if is_short { Some(now) } else { now.checked_sub(IDLE_SECONDS) };
+                    let idle_since = match pressure {
+                        Pressure::None => now.checked_sub(IDLE_SECONDS),
+                        Pressure::Idle => now.checked_sub(IDLE_SECONDS_NEAR_LIMIT),
+                        Pressure::All => Some(now),
+                    };
                     let evicted =
                         (0..64).filter(|_| idle_since.is_some_and(|at| lists.evict(at))).count();
                     let more = lists.sweep(STEP) || evicted > 0;
-                    if is_short && lists.len() == 0 {
+                    if evicted > 0 && lists.len() == 0 {
                         lists.clear();
                     }
                     cluster.other_memory.store(lists.memory(), Ordering::Relaxed);

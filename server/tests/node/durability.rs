@@ -110,18 +110,6 @@ fn a_directory_serves_one_process_and_one_shape() {
 }
 
 #[test]
-fn at_the_memory_limit_reads_and_deletes_go_on() {
-    let node = Node::start(&["--max-memory", "2MB"]);
-    let (mut conn, value) = (node.connect(), "x".repeat(100_000));
-    let refused =
-        (0..100).find(|key| conn.call(&["SET", &key.to_string(), &value]).code() == "OOM").unwrap();
-    assert_eq!(conn.ask("TWEET.POST a x").code(), "OOM");
-    assert_eq!(conn.ask(&format!("EXISTS 0 {refused}")), Reply::Int(1));
-    assert_eq!(conn.ask("DEL 0 1 2"), Reply::Int(3));
-    assert_eq!(conn.ask("TWEET.POST a x").code(), "");
-}
-
-#[test]
 fn the_demo_loads_once() {
     let mut node = Node::start(&["--demo"]);
     for runs in 1..=2 {

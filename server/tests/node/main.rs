@@ -9,6 +9,7 @@ mod durability;
 mod export;
 mod ids;
 mod manual;
+mod memory;
 mod monitoring;
 mod real_data;
 mod search;

@@ -53,6 +53,8 @@ struct State {
     moved_marks: BTreeSet<ShardId>,
     /// The oldest file, and the one being written.
     span: (u32, u32),
+    /// The log goes on to this file without waiting for the one before to fill.
+    wanted_file: u32,
 }
 
 struct Frame {
@@ -81,7 +83,9 @@ impl Log {
     pub fn open(files: Files, cache_bytes: usize) -> io::Result<(Arc<Self>, Flusher)> {
         let mut shards = BTreeMap::<ShardId, ShardLog>::new();
         let tail = files.recover(|(shard, change), place| {
-            shards.entry(shard).or_default().apply(change, Some(place));
+            let log = shards.entry(shard).or_default();
+            log.apply(change, Some(place));
+            log.shrink_cache(REPLAY_CACHES * cache_bytes);
         })?;
         if let Some((shard, _)) = shards.iter().find(|(_, log)| log.has_hole()) {
             let cause = format!("it is missing, and shard {shard} needs it");
@@ -92,6 +96,7 @@ impl Log {
             next: Frame::reusing(Vec::new()),
             moved_marks: BTreeSet::new(),
             span: (tail.oldest(), tail.next().file),
+            wanted_file: 0,
         });
         let log = Arc::new(Self { files, cache_bytes, state, work: Notify::new() });
         Ok((log.clone(), Flusher { log, tail }))
@@ -177,11 +182,25 @@ impl Log {
         }
     }
 
+    /// Starts a new file, and gives its number.
+    pub async fn roll(&self) -> io::Result<u32> {
+        let wanted = self.span().1 + 1;
+        self.state.lock().wanted_file = wanted;
+        // The first frame may have been on its way already.
+        for _ in 0..2 {
+            self.write_durably(ShardId::default(), []).await?;
+        }
+        Ok(wanted)
+    }
+
     /// The numbers of the oldest file and of the one being written.
     pub fn span(&self) -> (u32, u32) {
         self.state.lock().span
     }
 }
+
+/// Recovery keeps this many times the usual cache, so that a short log is read only once.
+const REPLAY_CACHES: usize = 8;
 
 /// One trip to the disk reads about this much, from up to [`READ_FRAMES`] frames.
 const READ_BYTES: usize = 1 << 20;
@@ -229,7 +248,7 @@ impl Flusher {
             log.work.notified().await;
             // Tasks that are ready to run may have more for this frame.
             tokio::task::yield_now().await;
-            let rolls = tail.is_full();
+            let rolls = tail.is_full() || log.state.lock().wanted_file > tail.next().file;
             let Some((frame, needed)) = log.take_frame(&mut spare, rolls) else { continue };
             let writer = log.clone();
             (tail, spare) = offload(&*log.files.disk, move || {

@@ -11,7 +11,7 @@ use super::postings::Doc;
 const BLOCK: usize = 64;
 const HEADER_BYTES: usize = 16;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ids {
     pub len: usize,
     pub headers: Vec<u8>,

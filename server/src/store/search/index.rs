@@ -18,7 +18,7 @@ pub struct Index {
     /// By highest ID, descending.
     pub(super) runs: Arc<[Arc<Run>]>,
     /// The merge under way from each level.
-    merges: [Option<Merge>; TOP_LEVEL as usize],
+    pub(super) merges: [Option<Merge>; TOP_LEVEL as usize],
     /// Merged runs, freed one at a time because giving memory back is slow.
     retired: Vec<Arc<Run>>,
     owed_work: usize,
@@ -85,7 +85,7 @@ impl Index {
     }
 
     fn start_merge(&self, level: u8) -> Option<Merge> {
-        let peers = || self.runs.iter().filter(|run| run.level == level);
+        let peers = || self.runs.iter().filter(|run| run.level == level && !run.is_spilled);
         let spare = peers().count().checked_sub(self.shape.fan_in)?;
         Some(Merge::new(peers().skip(spare).cloned().collect(), self.shape.merge_slice / 4))
     }

@@ -28,6 +28,7 @@ mod query;
 mod run;
 mod scan;
 mod snapshot;
+mod spill;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -38,6 +39,7 @@ pub use page::Window;
 pub use query::{Query, QueryError};
 pub use scan::{Budget, OverBudget, Search, Tweets};
 pub use snapshot::Frozen;
+pub use spill::Spillable;
 pub use text::{hashtags, mentions};
 
 /// Rises whenever the same tweet would be indexed or saved differently. An index saved under

@@ -12,6 +12,8 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
+
 use super::bits::{PADDING, get_varint, load_u32, partition_point, put_varint, width_of};
 use super::candidates::Source;
 use super::ids::Ids;
@@ -24,28 +26,33 @@ const MAX_HEADER_BYTES: usize = 10;
 /// Entries are zeroed this far ahead, so that most need no call to do it.
 const ZEROING_STRIDE: usize = 4096;
 
+#[derive(Clone)]
 pub struct Run {
     /// How many merges its tweets have been through.
     pub level: u8,
     pub keys: usize,
     pub ids: Ids,
     pub directory: Vec<u8>,
-    pub entries: Vec<u8>,
+    pub entries: Bytes,
+    /// `entries` is a map of a file.
+    pub is_spilled: bool,
     pub lowest: u64,
     pub highest: u64,
 }
 
 impl Run {
     pub fn new(level: u8, keys: usize, ids: Ids, directory: Vec<u8>, entries: Vec<u8>) -> Run {
-        Run { level, keys, lowest: ids.lowest(), highest: ids.get(0), ids, directory, entries }
+        let (lowest, highest, entries) = (ids.lowest(), ids.get(0), entries.into());
+        Run { level, keys, lowest, highest, ids, directory, entries, is_spilled: false }
     }
 
-    pub fn parts(&self) -> [&Vec<u8>; 4] {
+    pub fn parts(&self) -> [&[u8]; 4] {
         [&self.ids.headers, &self.ids.gaps, &self.directory, &self.entries]
     }
 
     pub fn memory(&self) -> usize {
-        size_of::<Run>() + self.parts().iter().map(|part| part.capacity()).sum::<usize>()
+        let resident = self.parts().into_iter().take(if self.is_spilled { 3 } else { 4 });
+        size_of::<Run>() + resident.map(<[u8]>::len).sum::<usize>()
     }
 
     /// The docs whose IDs lie between the bounds, inclusive.

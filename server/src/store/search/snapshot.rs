@@ -19,6 +19,7 @@ use super::keys::FOLLOWER_BITS;
 use super::limits::{MAX_PART_BYTES, Shape, TOP_LEVEL};
 use super::postings::Doc;
 use super::run::Run;
+use super::spill::SPILL_LEVEL;
 
 const MAX_RUN_TWEETS: usize = (Doc::MAX >> (FOLLOWER_BITS + 1)) as usize;
 
@@ -53,8 +54,24 @@ impl Index {
 
     /// Reads exactly what [`Frozen::write`] wrote.
     pub fn read(input: &mut impl Read) -> io::Result<Index> {
-        let count = read_number(input, usize::MAX)?;
-        let runs = (0..count).map(|_| read_run(input).map(Arc::new)).collect::<io::Result<_>>()?;
+        Index::read_within(input, usize::MAX, &|_| Err(io::Error::other("nothing is spilled")))
+    }
+
+    /// The same, and spills the large runs that come after the first `resident_bytes`.
+    pub fn read_within(
+        input: &mut impl Read,
+        mut resident_bytes: usize,
+        spill: &dyn Fn(&[u8]) -> io::Result<bytes::Bytes>,
+    ) -> io::Result<Index> {
+        let mut runs = Vec::new();
+        for _ in 0..read_number(input, usize::MAX)? {
+            let mut run = read_run(input)?;
+            resident_bytes = resident_bytes.saturating_sub(run.memory());
+            if resident_bytes == 0 && run.level >= SPILL_LEVEL {
+                (run.entries, run.is_spilled) = (spill(&run.entries)?, true);
+            }
+            runs.push(Arc::new(run));
+        }
         Ok(Index::with_runs(Shape::default(), runs))
     }
 }

@@ -1,0 +1,93 @@
+//! Work that changes where a replica keeps its data, and nothing of what the data is. Each replica
+//! does it by itself. A [`Chore`] is chosen under the read lock, done with no lock, and put in place
+//! under the write lock.
+
+use std::{io, sync::Arc};
+
+use bytes::Bytes;
+use roostdb_protocol::Id;
+
+use super::{
+    Segment, Shard,
+    search::Spillable,
+    segment::{Move, OpenSegment, Spill},
+};
+
+pub enum Chore {
+    SpillSegment(usize, Arc<Segment>),
+    SpillRun(Spillable),
+    /// With the offsets of its deleted tweets.
+    Compact(usize, Arc<Segment>, Vec<usize>),
+}
+
+pub enum Done {
+    Segment { number: usize, old: Arc<Segment>, new: Segment, moves: Option<Vec<Move>> },
+    Run(Spillable, Bytes),
+}
+
+impl Chore {
+    /// It blocks.
+    pub fn run(self, spill: Spill<'_>) -> io::Result<Done> {
+        Ok(match self {
+            Self::SpillSegment(number, old) => {
+                Done::Segment { number, new: old.spilled(spill)?, old, moves: None }
+            }
+            Self::SpillRun(run) => {
+                let postings = spill(run.postings())?;
+                Done::Run(run, postings)
+            }
+            Self::Compact(number, old, dead) => {
+                old.check(0..old.bytes().len())?;
+                let (kept, moves) = OpenSegment::compacted(old.bytes(), dead);
+                let new = if old.is_spilled() && !moves.is_empty() {
+                    kept.seal().spilled(spill)?
+                } else {
+                    kept.seal()
+                };
+                Done::Segment { number, old, new, moves: Some(moves) }
+            }
+        })
+    }
+}
+
+impl Shard {
+    /// What should leave RAM next: the oldest tweets, or the oldest part of the search index if that
+    /// has come to outweigh them.
+    pub fn next_to_spill(&self) -> Option<Chore> {
+        let segment = self
+            .tweets
+            .oldest_resident()
+            .map(|(number, segment)| Chore::SpillSegment(number, segment));
+        let run = || self.index.spillable().map(Chore::SpillRun);
+        if self.index.spillable_bytes() > self.tweets.spillable_bytes() / 2 {
+            run()
+        } else {
+            segment.or_else(run)
+        }
+    }
+
+    /// The first sealed segment from `number` on that holds deleted tweets.
+    pub fn next_to_compact(&self, number: usize) -> Option<(usize, Chore)> {
+        let (number, segment, dead) = self.tweets.next_with_dead(number)?;
+        Some((number, Chore::Compact(number, segment, dead)))
+    }
+
+    pub fn compact_open_segment(&mut self) {
+        self.tweets.compact_open();
+    }
+
+    /// Does nothing if the shard has moved on from what the chore began with.
+    pub fn finish(&mut self, done: Done) {
+        match done {
+            Done::Segment { number, old, new, moves } => {
+                self.tweets.replace(number, &old, new, moves)
+            }
+            Done::Run(run, postings) => self.index.replace(&run, postings),
+        }
+    }
+
+    /// Where those of `ids` lie that are not in RAM.
+    pub fn spilled(&self, ids: &[Id]) -> Vec<(Arc<Segment>, usize)> {
+        self.tweets.spilled(ids)
+    }
+}
