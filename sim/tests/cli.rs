@@ -36,6 +36,7 @@ fn bad_input_fails_and_is_named() {
     let directory = with_file("users = '1M'\nfolowing = 3\n");
     for (line, named) in [
         ("size --inputs my.toml", ["line 2", "folowing"]),
+        ("size --inputs /dev/null", ["is empty", "/dev/null"]),
         ("size --inputs absent.toml", ["cannot read", "absent.toml"]),
         ("size --server-memory 3parsecs", ["--server-memory", "parsecs"]),
         ("size --servers 2", ["replicas (3)", "(2)"]),

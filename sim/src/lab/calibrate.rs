@@ -16,7 +16,7 @@ use crate::units::{bytes, percent};
 use crate::workload::user_name;
 
 /// Between them they vary each count that has a price apart from the others.
-const SHAPES: [Shape; 6] = [
+const SHAPES: [Shape; 7] = [
     Shape {
         nodes: 1,
         shards: 1,
@@ -25,6 +25,7 @@ const SHAPES: [Shape; 6] = [
         tweets: 2_000_000,
         tweet_bytes: 200,
     },
+    Shape { nodes: 1, shards: 1, users: 20_000, following: 20, tweets: 4_000_000, tweet_bytes: 30 },
     Shape {
         nodes: 1,
         shards: 16,
@@ -51,7 +52,8 @@ const LOADS: [Load; 10] = [
     Load::new(POSTS, 48, 1),
     Load::new(POSTS, 48, 16),
 ];
-const TRIAL_TIME: Duration = Duration::from_millis(800);
+const TRIAL_TIME: Duration = Duration::from_millis(500);
+const TIMED_POSTS: usize = 1000;
 
 /// A profile, and how well it explains the measurements that it came from.
 pub struct Calibration {
@@ -76,20 +78,18 @@ pub fn calibrate(program: &Path, progress: &ProgressBar) -> Result<Calibration> 
         trials.push(rig.load_tweets()?);
         weights.push(rig.weigh()?);
         trials.push(rig.warm()?);
-        weights.push(rig.weigh()?);
+        weights.extend([rig.weigh()?, rig.weigh_lists()?]);
         progress.inc(1);
         for load in LOADS {
             let trial = rig.run(load, TRIAL_TIME).with_context(|| format!("{shape}: {load:?}"))?;
-            if number == 0 && (load.mix, load.connections) == (POSTS, 1) {
-                profile.sync_seconds = trial.seconds / trial.requests;
-            }
             trials.push(trial);
             progress.inc(1);
         }
         if number == 0 {
+            profile.sync_seconds = time_sync(&rig)?;
             profile.restart_seconds_per_gb = time_restart(&mut rig)?;
         } else if shape.nodes > 1 {
-            trials.push(rig.idle(TRIAL_TIME)?);
+            trials.push(rig.idle(4 * TRIAL_TIME)?);
             failovers.push(time_failover(&mut rig)?);
         }
     }
@@ -111,7 +111,7 @@ fn fit_cpu(trials: &[Trial], measured: &Profile) -> (f64, Profile) {
     let attempt = |step: i32| {
         let mut profile = Profile { gathering: 0.8_f64.powi(step), ..measured.clone() };
         let observe = |trial: &Trial| {
-            let tasks = trial.work(trial.requests / trial.seconds, &profile).tasks;
+            let tasks = trial.work(trial.rate(), &profile).tasks;
             (tasks, trial.cpu_seconds / trial.seconds * 1e9)
         };
         let observations: Vec<(Tally<Task>, f64)> = trials.iter().map(observe).collect();
@@ -121,12 +121,25 @@ fn fit_cpu(trials: &[Trial], measured: &Profile) -> (f64, Profile) {
     (0..20).map(attempt).min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are attempts")
 }
 
+/// The lowest decile, which other programs on the machine hardly move.
+fn time_sync(rig: &Rig) -> Result<f64> {
+    let mut connection = Connection::open(rig.deployment.addresses[0])?;
+    let mut times: Vec<Duration> = Vec::new();
+    for _ in 0..TIMED_POSTS {
+        let start = Instant::now();
+        connection.ask(&["TWEET.POST", "timer", "now"])?;
+        times.push(start.elapsed());
+    }
+    times.sort();
+    Ok(times[TIMED_POSTS / 10].as_secs_f64())
+}
+
+/// The files are still in the page cache, so this is the work of loading and not the disk's.
 fn time_restart(rig: &mut Rig) -> Result<f64> {
     rig.deployment.kill(0)?;
-    let start = Instant::now();
     rig.deployment.revive(0)?;
     Connection::open(rig.deployment.addresses[0])?.ask(&["STREAM.USER", &user_name(0)])?;
-    Ok(start.elapsed().as_secs_f64() / (rig.deployment.memory()? / 1e9))
+    Ok(rig.deployment.cpu()? / (rig.deployment.memory()? / 1e9))
 }
 
 fn time_failover(rig: &mut Rig) -> Result<f64> {

@@ -13,12 +13,13 @@ use roostdb_protocol::resp::Request;
 use super::connection::Connection;
 use super::deployment::{Deployment, Side, take_core};
 use crate::inputs::{Consistency, Inputs, Preset};
-use crate::model::{Item, Layout, Model, Profile, Tally, Traffic, Work};
+use crate::model::{Item, Layout, Model, Profile, Role, Tally, Traffic, Work};
 use crate::units::count;
 use crate::workload::{Mix, Operation, text, user_name};
 
 /// The allocator returns freed memory to the system after a pause.
 const MEMORY_SETTLES: Duration = Duration::from_millis(1200);
+const TRIES: usize = 3;
 
 pub const FRIEND_PAGES: Mix = Mix { friend_pages: 1, user_pages: 0, posts: 0 };
 pub const USER_PAGES: Mix = Mix { friend_pages: 0, user_pages: 1, posts: 0 };
@@ -78,6 +79,10 @@ pub struct Trial {
 }
 
 impl Trial {
+    pub fn rate(&self) -> f64 {
+        self.requests / self.seconds
+    }
+
     /// The model's work if the clients get `rate` requests a second done.
     pub fn work(&self, rate: f64, profile: &Profile) -> Work {
         // By Little's law, this long passes while the other clients are served.
@@ -121,6 +126,17 @@ impl Rig {
         Ok((self.model.items(self.warmth), self.deployment.memory()?))
     }
 
+    /// The friend lists alone, by the nodes' own count. They reuse memory that loading freed, so
+    /// the resident bytes hardly show them.
+    pub fn weigh_lists(&self) -> Result<(Tally<Item>, f64)> {
+        let counted = |node| -> Result<f64> {
+            Ok(self.deployment.info(node, "memory_friend_lists")?.parse()?)
+        };
+        let items = self.model.items(self.warmth);
+        let lists = items.iter().filter(|(item, _)| item.role() == Role::Leader).collect();
+        Ok((lists, (0..self.shape.nodes).map(counted).sum::<Result<f64>>()?))
+    }
+
     pub fn load_follows(&mut self) -> Result<()> {
         let inputs = Inputs { following: self.shape.following.into(), ..self.model.inputs.clone() };
         self.model = Model::new(&inputs, self.model.layout);
@@ -148,10 +164,16 @@ impl Rig {
         trial
     }
 
+    /// The fastest of a few tries, since whatever else the machine does can only slow one down.
     pub fn run(&mut self, load: Load, duration: Duration) -> Result<Trial> {
-        self.deployment.settle()?;
-        let start = Instant::now();
-        self.draw_while(load, || start.elapsed() < duration)
+        let mut trials: Vec<Trial> = Vec::new();
+        for _ in 0..TRIES {
+            self.deployment.settle()?;
+            let start = Instant::now();
+            trials.push(self.draw_while(load, || start.elapsed() < duration)?);
+        }
+        let fastest = trials.into_iter().max_by(|a, b| a.rate().total_cmp(&b.rate()));
+        Ok(fastest.expect("there are tries"))
     }
 
     /// Measures the nodes with no load.

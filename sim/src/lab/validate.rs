@@ -16,7 +16,7 @@ use crate::workload::Mix;
 
 const MEMORY_TOLERANCE: f64 = 0.10;
 const THROUGHPUT_TOLERANCE: f64 = 0.25;
-const LOAD_TIME: Duration = Duration::from_secs(5);
+const LOAD_TIME: Duration = Duration::from_secs(3);
 
 const CASES: [(&str, Shape, Load); 3] = [
     (
@@ -68,8 +68,10 @@ struct Case {
     name: &'static str,
     shape: String,
     resident_bytes: Comparison,
-    /// With all the nodes on one core.
-    requests_per_second: Comparison,
+    /// Under a saturating load. It is the throughput of nodes that have one core to themselves.
+    requests_per_cpu_second: Comparison,
+    /// By the clock.
+    requests_per_second: f64,
     /// Well below 1, something else held the nodes back: the load, the disk or another program.
     core_busy: f64,
 }
@@ -107,7 +109,6 @@ pub fn validate(program: &Path, profile: &Profile, progress: &ProgressBar) -> Re
         let trial = rig.run(load, LOAD_TIME)?;
         let saturation =
             threshold(1.0, 1e9, |rate| profile.cpu(&trial.work(rate, profile).tasks) >= 1.0);
-        let throughput = trial.requests / trial.seconds;
         cases.push(Case {
             name,
             shape: shape.to_string(),
@@ -116,13 +117,18 @@ pub fn validate(program: &Path, profile: &Profile, progress: &ProgressBar) -> Re
                 resident,
                 MEMORY_TOLERANCE,
             ),
-            requests_per_second: Comparison::new(saturation, throughput, THROUGHPUT_TOLERANCE),
+            requests_per_cpu_second: Comparison::new(
+                saturation,
+                trial.requests / trial.cpu_seconds,
+                THROUGHPUT_TOLERANCE,
+            ),
+            requests_per_second: trial.rate(),
             core_busy: trial.cpu_seconds / trial.seconds,
         });
         progress.inc(1);
     }
     let holds = |case: &Case| {
-        case.resident_bytes.within_tolerance && case.requests_per_second.within_tolerance
+        case.resident_bytes.within_tolerance && case.requests_per_cpu_second.within_tolerance
     };
     Ok(Validation { passed: cases.iter().all(holds), cases })
 }
@@ -137,12 +143,17 @@ impl Validation {
             "Saturation",
             "measured",
             "error",
+            "By the clock",
             "Core busy",
         ]);
         for case in &self.cases {
-            let figures = [case.resident_bytes.cells(bytes), case.requests_per_second.cells(rate)];
+            let figures =
+                [case.resident_bytes.cells(bytes), case.requests_per_cpu_second.cells(rate)];
             let name = [case.name.to_owned()].into_iter();
-            table.row(name.chain(figures.into_iter().flatten()).chain([percent(case.core_busy)]));
+            table.row(
+                name.chain(figures.into_iter().flatten())
+                    .chain([rate(case.requests_per_second), percent(case.core_busy)]),
+            );
         }
         table
     }

@@ -17,8 +17,10 @@ const LISTS_PER_NODE: f64 = 10e6;
 pub enum Item {
     /// A node with no data.
     Process,
-    /// The buffers of a replica that has been written to: its feed, log cache and open segment.
+    /// The feed and the log cache of a replica that has been written to.
     Replica,
+    /// The open segment and the index buffers of a replica that holds tweets.
+    TweetBuffers,
     /// A tweet beyond its text, with its entry in a user stream.
     Tweet,
     /// A byte of text, with its part of the search index.
@@ -68,6 +70,7 @@ impl Model {
         Tally::from_iter([
             (Item::Process, layout.nodes as f64),
             (Item::Replica, if has_data { shards * replicas } else { 0.0 }),
+            (Item::TweetBuffers, if tweets > 0.0 { shards * replicas } else { 0.0 }),
             (Item::Tweet, tweets * replicas),
             (Item::TextByte, tweets * inputs.tweet_bytes * replicas),
             (Item::User, if has_data { inputs.users * replicas } else { 0.0 }),

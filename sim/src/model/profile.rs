@@ -19,7 +19,7 @@ pub struct Profile {
     pub sync_seconds: f64,
     /// From killing a leader to the next write on its shard.
     pub failover_seconds: f64,
-    /// The time that a restart takes for each GB in memory.
+    /// The CPU time that a restart takes for each GB in memory.
     pub restart_seconds_per_gb: f64,
     /// On a saturated node, the share of a request's time for which a batch gathers.
     pub gathering: f64,

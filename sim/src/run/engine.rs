@@ -187,7 +187,7 @@ impl<P: Pipeline> Engine<'_, P> {
                 let post =
                     Post { followers: followers(&self.workload, inputs, author), is_large: false };
                 let weight = self.offered.posts / self.traces_per_second;
-                self.start_post(post, Trace::new(Measure::Delivery, now, weight));
+                self.start_post(post, Trace::new(Measure::Post, now, weight));
                 self.schedule_next(now, self.traces_per_second, Event::Sample);
             }
             Event::LargePost => {
@@ -198,7 +198,7 @@ impl<P: Pipeline> Engine<'_, P> {
                         followers: followers(&self.workload, inputs, author),
                         is_large: true,
                     };
-                    self.start_post(post, Trace::new(Measure::Delivery, now, 1.0));
+                    self.start_post(post, Trace::new(Measure::Post, now, 1.0));
                 }
                 self.schedule_next(now, self.large_post_bound, Event::LargePost);
             }
@@ -228,7 +228,8 @@ impl<P: Pipeline> Engine<'_, P> {
                 self.schedule(now + after, Event::Step(trace, step));
             }
             Some(Next::Acknowledged(after, step)) if after.is_finite() => {
-                self.recorder.finish(Trace { measure: Measure::Post, ..trace }, now + after);
+                self.recorder.finish(trace, now + after);
+                let trace = Trace { measure: Measure::Delivery, ..trace };
                 self.schedule(now + after, Event::Step(trace, step));
             }
             Some(Next::Done(after)) if after.is_finite() => {

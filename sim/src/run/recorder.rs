@@ -81,7 +81,7 @@ impl Recorder {
 
     pub fn follow_post(&mut self, now: f64, followers: f64) -> Trace {
         self.posts.push(ScriptedPost { at_seconds: now, followers, delivery_seconds: None });
-        Trace { scripted: Some(self.posts.len() - 1), ..Trace::new(Measure::Delivery, now, 1.0) }
+        Trace { scripted: Some(self.posts.len() - 1), ..Trace::new(Measure::Post, now, 1.0) }
     }
 
     pub fn finish(&mut self, trace: Trace, now: f64) {
@@ -100,6 +100,9 @@ impl Recorder {
         let samples = self.samples_of(trace);
         samples.refused += trace.weight;
         samples.miss(trace.weight, now);
+        if trace.measure == Measure::Post {
+            self.refuse(Trace { measure: Measure::Delivery, ..trace }, now);
+        }
     }
 
     pub fn note_backlogs(&mut self, pipeline: &mut impl Pipeline) {

@@ -111,7 +111,7 @@ fn an_overloaded_roostdb_sheds_requests_and_recovers() {
         written(Design::Roostdb, &format!("duration = 60\ninputs.preset = 'small'\n{surge}"))
             .unwrap();
     assert!((10.0..30.0).contains(&outcome.overload.as_ref().unwrap().fills_at_seconds));
-    assert!(outcome.delivery.failed_share > 0.1 && outcome.time_to_recover_seconds.is_some());
+    assert!(outcome.post.failed_share > 0.1 && outcome.time_to_recover_seconds.is_some());
 }
 
 #[test]

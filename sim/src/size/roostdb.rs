@@ -19,7 +19,10 @@ const PARTS: [(&str, &[(Item, &str)]); 6] = [
         "Friend lists",
         &[(Item::ListEntry, "IDs"), (Item::ListLink, "links"), (Item::ListAuthor, "authors")],
     ),
-    ("Processes and buffers", &[(Item::Process, "nodes"), (Item::Replica, "replicas")]),
+    (
+        "Processes and buffers",
+        &[(Item::Process, "nodes"), (Item::Replica, "replicas"), (Item::TweetBuffers, "indexes")],
+    ),
 ];
 
 /// The layout that the inputs name, or else the smallest that fits.
