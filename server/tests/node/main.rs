@@ -5,6 +5,7 @@ mod common;
 
 mod backup;
 mod cluster;
+mod conversations;
 mod durability;
 mod export;
 mod ids;
@@ -12,6 +13,7 @@ mod manual;
 mod memory;
 mod monitoring;
 mod real_data;
+mod run;
 mod search;
 mod security;
 mod settings;

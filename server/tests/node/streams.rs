@@ -1,122 +1,9 @@
-//! Seeded runs of every stream command, compared with the model at each step.
+//! Streams against the model, and the cases in which caches go wrong.
 
-use rand::prelude::*;
-
-use crate::common::{
-    Conn, Deployment, Node, Reply,
-    model::{Bounds, Model},
+use crate::{
+    common::{Deployment, Node},
+    run::{CALM, CRAMPED, Run},
 };
-
-const USERS: usize = 12;
-/// Lists overflow, are evicted and miss events all the time.
-const CRAMPED: [&str; 5] = ["--stream-cap", "6", "--warm-readers", "5", "--tiny-thresholds"];
-
-pub struct Run {
-    rng: StdRng,
-    pub model: Model,
-    posts: usize,
-}
-
-impl Run {
-    pub fn new(seed: u64) -> Self {
-        Self { rng: StdRng::seed_from_u64(seed), model: Model::default(), posts: 0 }
-    }
-
-    fn user(&mut self) -> String {
-        format!("u{}", self.rng.random_range(0..USERS))
-    }
-
-    /// Often an ID in use, or one next to it.
-    fn id(&mut self) -> u64 {
-        match self.model.tweets.keys().choose(&mut self.rng) {
-            Some(id) if self.rng.random_bool(0.7) => id.saturating_sub(self.rng.random_range(0..2)),
-            _ => self.rng.random_range(0..300),
-        }
-    }
-
-    /// Each step writes through one connection and reads at once through another.
-    pub fn steps(&mut self, conns: &mut [Conn], steps: usize) {
-        for _ in 0..steps {
-            let writer = self.rng.random_range(0..conns.len());
-            self.write(&mut conns[writer]);
-            for _ in 0..2 {
-                let reader = self.rng.random_range(0..conns.len());
-                self.read(&mut conns[reader]);
-            }
-        }
-    }
-
-    fn write(&mut self, conn: &mut Conn) {
-        let (user, target, id) = (self.user(), self.user(), self.id());
-        let count = |changed: bool| Reply::Int(changed.into());
-        match self.rng.random_range(0..20) {
-            0..6 => {
-                // A burst overruns the feed.
-                let burst = if self.rng.random_bool(0.05) { 20 } else { 1 };
-                let texts: Vec<_> =
-                    (self.posts..self.posts + burst).map(|nth| format!("post {nth}")).collect();
-                self.posts += burst;
-                let posts: Vec<_> = texts.iter().map(|text| ["TWEET.POST", &user, text]).collect();
-                for (reply, text) in conn.pipeline(&posts).iter().zip(texts.clone()) {
-                    assert!(
-                        self.model.user_stream(&user).first() < Some(&reply.id())
-                            || self.was_put(&user)
-                    );
-                    assert!(!self.model.deleted.contains(&reply.id()));
-                    assert_eq!(self.model.tweets.insert(reply.id(), (user.clone(), text)), None);
-                }
-            }
-            6..11 => {
-                let (reply, new) =
-                    (conn.ask(&format!("TWEET.PUT {id} {user} put")), (user, "put".to_owned()));
-                match self.model.tweets.get(&id) {
-                    Some(old) if *old != new => assert_eq!(reply.code(), "CONFLICT"),
-                    None if !self.model.deleted.contains(&id) => {
-                        assert_eq!((reply, self.model.tweets.insert(id, new)), (count(true), None));
-                    }
-                    _ => assert_eq!(reply, count(false)),
-                }
-            }
-            11..15 => {
-                assert_eq!(conn.ask(&format!("TWEET.DEL {id}")), count(self.model.delete(id)))
-            }
-            15..18 => {
-                let reply = conn.ask(&format!("USER.FOLLOW {user} {target} {target}"));
-                assert_eq!(reply, count(self.model.follow(&user, &target)));
-            }
-            _ => {
-                let reply = conn.ask(&format!("USER.UNFOLLOW {user} {target}"));
-                assert_eq!(reply, count(self.model.unfollow(&user, &target)));
-            }
-        }
-    }
-
-    /// Whether the user's highest ID is one that the allocator did not give them.
-    fn was_put(&self, user: &str) -> bool {
-        self.model.user_stream(user).first().is_some_and(|id| self.model.tweets[id].1 == "put")
-    }
-
-    fn read(&mut self, conn: &mut Conn) {
-        let user = self.user();
-        let (name, stream) = match self.rng.random_bool(0.8) {
-            true => ("FRIENDS", self.model.friend_stream(&user)),
-            false => ("USER", self.model.user_stream(&user)),
-        };
-        let bounds = Bounds {
-            count: *[1, 2, 3, 5, 20, 90].choose(&mut self.rng).unwrap(),
-            before: self.rng.random_bool(0.3).then(|| self.id()),
-            since: self.rng.random_bool(0.3).then(|| self.id()),
-            oldest: self.rng.random(),
-        };
-        let ids = if self.rng.random_bool(0.3) { "IDS" } else { "" };
-        let asked = format!("STREAM.{name} {user} {} {ids}", bounds.options());
-        self.model.check_page(&conn.ask(&asked), &bounds.cut(&stream), &asked);
-    }
-
-    pub fn check_everyone(&self, conn: &mut Conn) {
-        (0..USERS).for_each(|user| self.model.check_user(conn, &format!("u{user}")));
-    }
-}
 
 #[test]
 fn streams_equal_the_model_on_one_node_and_after_a_kill() {
@@ -142,9 +29,6 @@ fn run_on(seed: u64, mut deployment: Deployment) {
     conns.iter_mut().for_each(|conn| run.check_everyone(conn));
     deployment.verify();
 }
-
-/// A busy test machine must not bring on an election, as these runs expect no error.
-const CALM: [&str; 2] = ["--heartbeat-ms", "150"];
 
 #[test]
 fn streams_equal_the_model_on_three_nodes() {
