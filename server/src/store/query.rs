@@ -94,14 +94,9 @@ queries! {
         (shard.users.merge(user.heard().map(NameNo).chain([user.name]), *window), away)
     });
 
-    /// The oldest of these users' tweets from one ID up to the next that a post will get. Gives that too.
-    Posts<'a> { #[serde(borrow)] authors: Vec<&'a str>, from: Id, count: usize } -> (Vec<Id>, Id),
-    |shard| {
-        let next = shard.allocator.next_post(shard.id);
-        let window = Window { lowest: *from, oldest: true, ..Window::newest(*count) }.below(next);
-        let is_idle = window.is_empty();
-        (if is_idle { Vec::new() } else { Merge { authors: authors.clone(), window }.run(shard) }, next)
-    };
+    /// Every post of the shard so far is below this ID, and no later one is.
+    NextPost {} -> Id,
+    |shard| shard.allocator.next_post(shard.id);
 
     Mentions<'a> { user: &'a str, window: Window } -> Vec<Id>,
     |shard| read(shard.user(user).and_then(User::social).map(|social| &social.mentions), *window);

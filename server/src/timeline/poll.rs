@@ -2,13 +2,17 @@
 //!
 //! Each shard gives its posts rising IDs and commits them in that order. So a cursor is, for each
 //! shard, the lowest ID not yet seen. It means the same on every node, and never expires.
+//!
+//! A poll first fixes how far it will go, and only then passes the barrier for the reads that judge
+//! the posts up to there. So it sees the follow or the original that came before any of them, however
+//! far one replica lags behind another.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use roostdb_protocol::{
     Code, Error, Id, Shown, Window,
     command::{Consistency, Poll, Stream},
-    limits::MAX_PAGE,
+    limits::{MAX_PAGE, MAX_SCAN},
     resp::Replies,
 };
 use tokio::{
@@ -19,7 +23,10 @@ use tokio::{
 use super::{FriendLists, Reading, Rules, judge::Missing, sieve::Sieve};
 use crate::{
     layout::ShardId,
-    store::{allocator::could_be_posted, query::Posts},
+    store::{
+        allocator::could_be_posted,
+        query::{Merge, NextPost},
+    },
 };
 
 /// How often a blocked reader looks again while this node has no list to wake them by.
@@ -31,25 +38,25 @@ const VERSION: &str = "p1";
 struct Cursor(Vec<Id>);
 
 impl Cursor {
-    fn parse(text: &[u8], shards: usize) -> Result<Self, Error> {
-        let ids = str::from_utf8(text)
-            .ok()
-            .and_then(|text| text.strip_prefix(VERSION)?.strip_prefix('-'));
-        let ids = ids.and_then(|ids| {
-            ids.split('-').map(|id| u64::from_str_radix(id, 16).ok().map(Id)).collect()
-        });
-        let refusal = |code: Code, cause| {
-            code.because(format!("{} {cause}: poll without one to start anew", Shown(text)))
-        };
-        match ids.map(Self) {
-            Some(cursor) if cursor.0.len() == shards => Ok(cursor),
-            Some(_) => Err(refusal(Code::NotFound, "is a cursor of another deployment")),
-            None => Err(refusal(Code::Err, "is not a cursor")),
-        }
+    fn parse(text: &[u8]) -> Option<Self> {
+        let ids = str::from_utf8(text).ok()?.strip_prefix(VERSION)?.strip_prefix('-')?.split('-');
+        ids.map(|id| u64::from_str_radix(id, 16).ok().map(Id)).collect::<Option<_>>().map(Self)
     }
 
+    /// Whether any shard is further on in `other`.
+    fn is_behind(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).any(|(own, other)| own < other)
+    }
+
+    /// Writes a reply but for its tweets.
     fn write(&self, out: &mut Replies) {
+        out.array(2);
         out.bulk(self.0.iter().fold(VERSION.to_owned(), |text, Id(id)| format!("{text}-{id:x}")));
+    }
+
+    fn write_alone(&self, out: &mut Replies) {
+        self.write(out);
+        out.array(0);
     }
 }
 
@@ -61,43 +68,57 @@ impl FriendLists {
         out: &mut Replies,
     ) -> Result<(), Error> {
         let (&Poll { user, count, .. }, cluster) = (poll, self.cluster());
-        let reading = async || {
+        let reading = async |consistency| {
             let reading = Reading::new(cluster.view(consistency), self);
             reading.view.prepare(|| cluster.layout.shard_ids().collect()).await;
             reading
         };
-        let Some(cursor) = poll.cursor else { return reading().await.start_polling(out).await };
-        let mut cursor = Cursor::parse(cursor, cluster.layout.shards.len())?;
-        let deadline = Instant::now() + poll.block;
+        let Some(text) = poll.cursor else {
+            reading(consistency).await.present().await?.write_alone(out);
+            return Ok(());
+        };
+        let refusal = |code: Code, cause| {
+            code.because(format!("{} {cause}: poll without one to start anew", Shown(text)))
+        };
+        let mut cursor =
+            Cursor::parse(text).ok_or_else(|| refusal(Code::Err, "is not a cursor"))?;
+        let (deadline, mut may_warm_at) = (Instant::now() + poll.block, Instant::now());
         loop {
             // The bell is set before the look, so no post falls between the two.
-            let may_wait = Instant::now() < deadline;
+            let now = Instant::now();
+            let may_wait = now < deadline;
             let mut bell = may_wait.then(|| self.write().lists.watch(user)).flatten();
-            if may_wait && bell.is_none() {
-                bell = reading().await.warm_and_watch(user).await?;
+            // Where readers outnumber the lists, each one warmed evicts and wakes another.
+            if may_wait && bell.is_none() && now >= may_warm_at {
+                may_warm_at = now + UNWATCHED;
+                bell = reading(consistency).await.warm_and_watch(user).await?;
             }
-            if reading().await.poll(user, &mut cursor, count, may_wait, out).await? {
-                return Ok(());
+            let end = reading(consistency).await.present().await?;
+            let is_ahead = consistency == Consistency::Strong && end.is_behind(&cursor);
+            if is_ahead || end.0.len() != cursor.0.len() {
+                return Err(refusal(Code::NotFound, "is a cursor of other shards than these"));
+            }
+            if cursor.is_behind(&end) {
+                let reading = reading(Consistency::Strong).await;
+                if reading.poll(user, &mut cursor, &end, count, out).await? {
+                    return Ok(());
+                }
             }
             match &mut bell {
+                _ if !may_wait => break,
                 Some(bell) => _ = timeout_at(deadline, bell.changed()).await,
                 None => sleep_until(deadline.min(Instant::now() + UNWATCHED)).await,
             }
         }
+        cursor.write_alone(out);
+        Ok(())
     }
 }
 
 impl Reading<'_> {
-    async fn start_polling(&self, out: &mut Replies) -> Result<(), Error> {
-        let nobody = |shard| (shard, Posts { authors: Vec::new(), from: Id::MAX, count: 0 });
-        let marks = self
-            .view
-            .ask_each(self.view.cluster.layout.shard_ids().map(nobody).collect(), None)
-            .await?;
-        out.array(2);
-        Cursor(marks.into_iter().map(|(_, next)| next).collect()).write(out);
-        out.array(0);
-        Ok(())
+    async fn present(&self) -> Result<Cursor, Error> {
+        let queries = self.view.cluster.layout.shard_ids().map(|shard| (shard, NextPost {}));
+        self.view.ask_each(queries.collect(), None).await.map(Cursor)
     }
 
     async fn warm_and_watch(&self, user: &str) -> Result<Option<watch::Receiver<()>>, Error> {
@@ -105,40 +126,26 @@ impl Reading<'_> {
         Ok(self.lists.write().lists.watch(user))
     }
 
-    /// Moves the cursor on, and writes the reply unless it would be empty and the reader `may_wait`.
+    /// Writes the reply and gives `true`, or else moves the cursor to `end`, past nothing to show.
     async fn poll(
         &self,
         user: &str,
         cursor: &mut Cursor,
+        end: &Cursor,
         count: usize,
-        may_wait: bool,
         out: &mut Replies,
     ) -> Result<bool, Error> {
         let (stream, authors) = (Stream::Friends(user), self.authors(user, None).await?);
         let rules = Rules { missing: Missing::Required, ..Rules::of(stream, None) };
-        let mut homes = self.by_home(&authors);
-        // Shards with nobody to hear are asked too, so that a later follow brings no backlog.
-        self.view.cluster.layout.shard_ids().for_each(|shard| _ = homes.entry(shard).or_default());
+        let homes = self.by_home(&authors);
         loop {
-            let (mut next, mut shown, mut has_more) = (cursor.clone(), Vec::new(), true);
-            let mut batch = count;
-            while has_more && shown.len() < count {
-                let query = |(&shard, authors): (&ShardId, &Vec<_>)| {
-                    (
-                        shard,
-                        Posts {
-                            authors: authors.clone(),
-                            from: next.0[shard.index()],
-                            count: batch,
-                        },
-                    )
-                };
-                let answers = self.view.ask_each(homes.iter().map(query).collect(), None).await?;
-                let (ids, mut reached, is_cut) = take_oldest(answers, batch);
-                has_more = is_cut;
+            let (mut next, mut shown) = (cursor.clone(), Vec::new());
+            let (mut batch, mut scanned) = (count, 0);
+            while next.is_behind(end) && shown.len() < count && scanned <= MAX_SCAN {
+                let (ids, mut limit) = self.oldest_posts(&homes, &next, end, batch).await?;
                 for entry in self.judge(&ids, rules).await?.0 {
                     if shown.len() == count {
-                        reached.iter_mut().for_each(|reached| *reached = entry.id.min(*reached));
+                        limit = entry.id;
                         break;
                     }
                     if entry.repost_of().is_none()
@@ -147,20 +154,18 @@ impl Reading<'_> {
                         shown.push(entry.id);
                     }
                 }
-                next.0
-                    .iter_mut()
-                    .zip(reached)
-                    .for_each(|(next, reached)| *next = reached.max(*next));
-                batch = (2 * batch).min(MAX_PAGE);
+                for (next, &end) in next.0.iter_mut().zip(&end.0) {
+                    *next = end.min(limit).max(*next);
+                }
+                (scanned, batch) = (scanned + batch, (2 * batch).min(MAX_PAGE));
                 tokio::task::consume_budget().await;
             }
-            if shown.is_empty() && may_wait {
+            if shown.is_empty() && !next.is_behind(end) {
                 *cursor = next;
                 return Ok(false);
             }
-            shown.sort_unstable_by(|a, b| b.cmp(a));
+            shown.reverse();
             let mut reply = Replies::new(out.version);
-            reply.array(2);
             next.write(&mut reply);
             // It fails only if one of them has just been deleted.
             if self.write_page(&shown, Vec::new(), rules, false, |_| true, &mut reply).await? {
@@ -170,21 +175,34 @@ impl Reading<'_> {
             tokio::task::yield_now().await;
         }
     }
-}
 
-/// The oldest posts of all shards, ascending. For each shard, the ID below which they are all of its
-/// posts. And whether there are more.
-fn take_oldest(answers: Vec<(Vec<Id>, Id)>, count: usize) -> (Vec<Id>, Vec<Id>, bool) {
-    // Past the last ID of a shard that has more, the order is not yet known.
-    let cut_short = answers.iter().filter(|(ids, _)| ids.len() >= count);
-    let limit = cut_short.map(|(ids, _)| Id(ids[0].0 + 1)).min().unwrap_or(Id::MAX);
-    let (mut posts, mut reached) = (Vec::new(), Vec::new());
-    for (worker, (ids, next)) in (0..).zip(answers) {
-        // The others were stored by `TWEET.PUT`.
-        let is_post = |id: Id| id.parts().worker == worker && could_be_posted(id);
-        posts.extend(ids.into_iter().filter(|&id| id < limit && is_post(id)));
-        reached.push(next.min(limit));
+    /// Some of the authors' posts between two cursors, ascending, and the ID below which that is all.
+    async fn oldest_posts(
+        &self,
+        homes: &BTreeMap<ShardId, Vec<&str>>,
+        from: &Cursor,
+        end: &Cursor,
+        count: usize,
+    ) -> Result<(Vec<Id>, Id), Error> {
+        let query = |(&shard, authors): (&ShardId, &Vec<_>)| {
+            let window =
+                Window { lowest: from.0[shard.index()], oldest: true, ..Window::newest(count) };
+            let window = window.below(end.0[shard.index()]);
+            (!window.is_empty()).then(|| (shard, Merge { authors: authors.clone(), window }))
+        };
+        let queries: Vec<_> = homes.iter().filter_map(query).collect();
+        let shards: Vec<ShardId> = queries.iter().map(|&(shard, _)| shard).collect();
+        let answers = self.view.ask_each(queries, None).await?;
+        // Past the last ID of a shard that has more, the order is not yet known.
+        let cut_short = answers.iter().filter(|ids| ids.len() >= count);
+        let limit = cut_short.map(|ids| Id(ids[0].0 + 1)).min().unwrap_or(Id::MAX);
+        let mut posts = Vec::new();
+        for (ShardId(worker), ids) in shards.into_iter().zip(answers) {
+            // The others were stored by `TWEET.PUT`.
+            let is_post = |id: Id| id.parts().worker == worker && could_be_posted(id);
+            posts.extend(ids.into_iter().filter(|&id| id < limit && is_post(id)));
+        }
+        posts.sort_unstable();
+        Ok((posts, limit))
     }
-    posts.sort_unstable();
-    (posts, reached, limit < Id::MAX)
 }
