@@ -79,9 +79,7 @@ struct Subjects([Option<Subject>; 3]);
 impl Subjects {
     async fn of(reading: &Reading<'_>, draft: &Draft<'_>) -> Result<Self, Error> {
         let mut subjects = Self::default();
-        for (subject, id) in
-            subjects.0.iter_mut().zip([draft.reply_to, draft.quote_of, draft.repost_of])
-        {
+        for (subject, id) in subjects.0.iter_mut().zip(links(draft)) {
             if let Some(id) = id {
                 *subject = Some(Box::pin(Subject::of(reading, id)).await?);
             }
@@ -89,9 +87,37 @@ impl Subjects {
         Ok(subjects)
     }
 
+    /// A link that was stored before its target, a repost, still leads to the repost. A repeat of
+    /// that `PUT` must do so too, or it would be other content.
+    async fn match_stored(
+        &mut self,
+        reading: &Reading<'_>,
+        id: Id,
+        draft: &Draft<'_>,
+    ) -> Result<(), Error> {
+        if self.ids() == links(draft) {
+            return Ok(());
+        }
+        let ids = [id];
+        let stored = reading.with_tweets(&ids, Sight::BARE, |found| {
+            let talk = found[0].as_ref().live()?.talk.as_ref()?;
+            Some([talk.reply_to, talk.quote_of, talk.repost_of])
+        });
+        let stored = stored.await?.unwrap_or_default();
+        for ((subject, given), stored) in self.0.iter_mut().zip(links(draft)).zip(stored) {
+            if given == stored {
+                *subject = given.map(|id| Subject { id, author: None });
+            }
+        }
+        Ok(())
+    }
+
+    fn ids(&self) -> [Option<Id>; 3] {
+        self.0.each_ref().map(|subject| subject.as_ref().map(|subject| subject.id))
+    }
+
     fn content<'a>(&'a self, draft: &Draft<'a>) -> Content<'a> {
-        let [reply_to, quote_of, repost_of] =
-            self.0.each_ref().map(|subject| subject.as_ref().map(|subject| subject.id));
+        let [reply_to, quote_of, repost_of] = self.ids();
         let reply_to_user = self.0[0].as_ref().and_then(|parent| parent.author.as_deref());
         let links = Links {
             reply_to,
@@ -131,11 +157,13 @@ impl Touched {
     }
 }
 
+fn links(draft: &Draft<'_>) -> [Option<Id>; 3] {
+    [draft.reply_to, draft.quote_of, draft.repost_of]
+}
+
 fn reads(write: &Write<'_>) -> [Option<Id>; 3] {
     match write {
-        Write::Post { draft, .. } | Write::Put { draft, .. } => {
-            [draft.reply_to, draft.quote_of, draft.repost_of]
-        }
+        Write::Post { draft, .. } | Write::Put { draft, .. } => links(draft),
         Write::Repost { id, .. } | Write::Like { id, .. } => [Some(*id), None, None],
         _ => [None; 3],
     }
@@ -172,8 +200,9 @@ impl Service {
             }
             Write::Put { id, ref draft, time_ms } => {
                 Box::pin(self.check_put(id)).await?;
-                let subjects = Subjects::of(reading, draft).await?;
-                if subjects.0.iter().flatten().any(|subject| subject.id == id) {
+                let mut subjects = Subjects::of(reading, draft).await?;
+                subjects.match_stored(reading, id, draft).await?;
+                if subjects.ids().contains(&Some(id)) {
                     return Err(Code::Err.because(format!(
                         "tweet {id} would link to itself, through a repost of it"
                     )));

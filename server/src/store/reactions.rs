@@ -51,6 +51,7 @@ impl Row for Reactions {
             && self.reposters.is_unused()
             && self.replies.len() == 0
             && self.reply_to_user.is_none()
+            && self.reply_to.is_none()
     }
 }
 

@@ -198,14 +198,14 @@ impl Step<'_> {
         shard.tweets.delete(id);
         let links = body.as_ref().and_then(|(.., links)| codec::decode::<Links>(links).ok());
         let (mut was_reposted, mut late_user) = (false, None);
-        if shard.reactions.get(&id).is_some() {
+        let reply_to = links.as_ref().and_then(|links| links.reply_to);
+        if reply_to.is_some() || shard.reactions.get(&id).is_some() {
             shard.reactions.update(&id, |reactions| {
                 was_reposted = !std::mem::take(&mut reactions.reposters).is_empty();
                 late_user =
                     reactions.reply_to_user.take().map(|user| shard.names.get(user).clone());
                 reactions.likers = Roll::default();
-                reactions.reply_to =
-                    reactions.reply_to.or(links.as_ref().and_then(|links| links.reply_to));
+                reactions.reply_to = reactions.reply_to.or(reply_to);
             });
         }
         let Some((author, text, _)) = &body else { return false };
