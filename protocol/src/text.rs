@@ -45,7 +45,7 @@ impl<'v, 'a> TweetParts<'v, 'a> {
         if !self.text.is_empty() {
             lines.extend(prose(self.text).map(|line| format!("{INDENT}| {line}")));
         }
-        lines.extend(indented(fields(self.extras)));
+        lines.extend(indented(fields(self.extras, Shape::Tweet)));
         lines
     }
 }
@@ -70,10 +70,11 @@ fn lines(value: &Value<'_>, shape: Shape) -> Vec<String> {
         (Value::Array(items), Shape::Tweets) => page(items),
         (Value::Array(items), _) => match &items[..] {
             [cursor, items] if shape == Shape::Roll => roll(cursor, items),
+            [cursor, tweets] if shape == Shape::Poll => poll(cursor, tweets),
             items => numbered(items),
         },
         (Value::Map(pairs), _) if pairs.is_empty() => vec!["(empty)".to_owned()],
-        (Value::Map(pairs), _) => fields(pairs),
+        (Value::Map(pairs), _) => fields(pairs, Shape::Plain),
     }
 }
 
@@ -98,6 +99,12 @@ fn roll(cursor: &Value<'_>, items: &Value<'_>) -> Vec<String> {
     roll
 }
 
+fn poll(cursor: &Value<'_>, tweets: &Value<'_>) -> Vec<String> {
+    let (mut poll, cursor) = (lines(tweets, Shape::Tweets), lines(cursor, Shape::Plain).concat());
+    poll.push(format!("(for what comes next, poll with CURSOR {cursor})"));
+    poll
+}
+
 fn numbered(items: &[Value<'_>]) -> Vec<String> {
     let Some(digits) = items.len().checked_ilog10() else { return vec!["(empty)".to_owned()] };
     let width = digits as usize + 1;
@@ -112,11 +119,11 @@ fn numbered(items: &[Value<'_>]) -> Vec<String> {
     list
 }
 
-fn fields(pairs: &[(Value<'_>, Value<'_>)]) -> Vec<String> {
+fn fields(pairs: &[(Value<'_>, Value<'_>)], shape: Shape) -> Vec<String> {
     let mut list = Vec::new();
     for (name, value) in pairs {
         let name = lines(name, Shape::Plain).concat();
-        let value = lines(value, Shape::Plain);
+        let value = lines(value, shape);
         if let [line] = &value[..] {
             list.push(format!("{name}: {line}"));
         } else {
@@ -195,6 +202,19 @@ mod tests {
         let more = "1) al\n2) bo\n(for more, repeat the command with CURSOR 5)\n";
         assert_eq!(shown("*2|$1|5|*2|$2|al|$2|bo|", Shape::Roll), more);
         assert_eq!(shown("*2|$1|0|*0|", Shape::Roll), "(empty)\n");
+    }
+
+    #[test]
+    fn a_poll_is_a_page_and_its_cursor() {
+        let expected = "\
+@bo  1970-01-01 00:00:00 UTC  id 9
+  repost_of: (no such tweet)
+(for what comes next, poll with CURSOR c)
+";
+        assert_eq!(
+            shown("*2|$1|c|*1|*5|$1|9|$2|bo|:0|$0||%1|$9|repost_of|_|", Shape::Poll),
+            expected
+        );
     }
 
     #[test]

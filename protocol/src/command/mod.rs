@@ -71,6 +71,8 @@ pub enum Shape {
     Tweets,
     /// `[cursor, items]`.
     Roll,
+    /// `[cursor, tweets]`, where the cursor never ends.
+    Poll,
     /// Lines written by the server, to be shown as they are.
     Prose,
 }
