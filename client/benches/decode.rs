@@ -20,7 +20,10 @@ fn main() {
     page.array(20);
     for n in 0..20 {
         let (id, text) = (Id(1_359_562_777_325_563_904 - n), &[b'x'; 200]);
-        page.tweet(&TweetRef { id, author: b"user12345", time_ms: 1 << 40, text, meta: b"" });
+        page.tweet(
+            &TweetRef { id, author: "user12345", time_ms: 1 << 40, text, meta: b"", talk: None },
+            None,
+        );
     }
     let page = &page.bytes[..];
 

@@ -1,11 +1,11 @@
-//! A tiny Twitter: three people follow, post, read and delete.
+//! A tiny Twitter: three people follow, post, read, delete and talk.
 //!
 //! Start a node with `roostdb serve`, then run
 //! `cargo run -p roostdb-client --example tiny_twitter [HOST:PORT]`.
 
 use std::{error::Error, io::Write};
 
-use roostdb_client::{Client, Cursor, Draft, Page, PostOptions, Stream};
+use roostdb_client::{Client, Cursor, Draft, Original, Page, PostOptions, Stream, Tweet};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
@@ -17,7 +17,7 @@ pub async fn tour(client: &Client, out: &mut impl Write) -> Result<(), Box<dyn E
     client.follow("ada", &["grace", "alan"]).await?;
     client.follow("alan", &["grace"]).await?;
 
-    client.post("grace", "Found a moth in relay 70.").await?;
+    let moth = client.post("grace", "Found a moth in relay 70.").await?;
     let typo = client.post("alan", "Can machines thnik?").await?;
     client.delete_tweet(typo).await?;
     client.post("alan", "Can machines think?").await?;
@@ -32,8 +32,7 @@ pub async fn tour(client: &Client, out: &mut impl Write) -> Result<(), Box<dyn E
     writeln!(out, "Home of @ada")?;
     let mut home = client.feed(Stream::Friends("ada"));
     while let Some(tweet) = home.next().await {
-        let tweet = tweet?;
-        writeln!(out, "  @{}: {}", tweet.author, tweet.text)?;
+        writeln!(out, "  {}", line(&tweet?))?;
     }
 
     // Calls made together travel together.
@@ -49,5 +48,32 @@ pub async fn tour(client: &Client, out: &mut impl Write) -> Result<(), Box<dyn E
     for tweet in latest {
         writeln!(out, "  {}", tweet.text)?;
     }
+
+    // The node wakes a live feed as soon as there is something to show.
+    let mut live = client.live("ada", client.poll_start("ada").await?);
+    let answer = Draft::new("alan", "So that is a bug.").reply_to(moth);
+    let answer = client.post_with(answer, PostOptions::default()).await?;
+    client.like(moth, "ada").await?;
+    let news = client.post("charles", "The mill is finished.").await?;
+    client.repost("grace", news).await?;
+    writeln!(out, "Live for @ada")?;
+    for _ in 0..2 {
+        writeln!(out, "  {}", line(&live.next().await?))?;
+    }
+
+    writeln!(out, "Above @alan's reply, as @ada sees it")?;
+    for tweet in client.with_viewer("ada").thread(answer).await? {
+        let Tweet { likes, liked, replies, .. } = tweet;
+        writeln!(out, "  {} (likes: {likes}, hers: {liked}, replies: {replies})", line(&tweet))?;
+    }
     Ok(())
+}
+
+fn line(tweet: &Tweet) -> String {
+    match (&tweet.repost_of, &tweet.reply_to_user) {
+        (Some(Original::Present(it)), _) => format!("@{} reposted {}", tweet.author, line(it)),
+        (Some(Original::Missing), _) => format!("@{} reposted a deleted tweet", tweet.author),
+        (None, Some(user)) => format!("@{} to @{user}: {}", tweet.author, tweet.text),
+        (None, None) => format!("@{}: {}", tweet.author, tweet.text),
+    }
 }

@@ -13,18 +13,22 @@ use roostdb_protocol::{
     command::{Access, Consistency, Home, Spec},
     resp::Request,
 };
-use tokio::time;
+use tokio::time::{self, Instant};
 
 use crate::{Client, Error, FromReply, ReadFrom, Reply, Result, map::Choice, node::Lane};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 /// Short beside an election, so that calls resume soon after one.
-const LONGEST_PAUSE: Duration = Duration::from_millis(160);
+pub const LONGEST_PAUSE: Duration = Duration::from_millis(160);
 
 pub struct Call {
     pub request: Request,
     slot: Option<Slot>,
     kind: Kind,
+    /// The command's arguments, as its row of the table gives them.
+    usage: &'static str,
+    /// How long the node may keep the reply back. The attempts share this time.
+    block: Duration,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,12 +82,24 @@ impl Call {
             (_, Home::Allocator) => Kind::Allocation,
             _ => Kind::Read,
         };
-        Self { request: Request::new([spec.name]), slot: spec.slot(None), kind }
+        Self {
+            request: Request::new([spec.name]),
+            slot: spec.slot(None),
+            kind,
+            usage: spec.usage,
+            block: Duration::ZERO,
+        }
     }
 
     /// A command that is not in the table. A newer node may know it, and it may be a write.
     pub fn foreign(name: &[u8]) -> Self {
-        Self { request: Request::new([name]), slot: None, kind: Kind::Write }
+        Self {
+            request: Request::new([name]),
+            slot: None,
+            kind: Kind::Write,
+            usage: "",
+            block: Duration::ZERO,
+        }
     }
 
     pub fn words(mut self, words: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
@@ -119,6 +135,17 @@ impl Call {
         Self { kind: Kind::KeyedWrite, ..self.words(["KEY", key]) }
     }
 
+    pub fn block(self, block: Duration) -> Self {
+        Self { block, ..self }
+    }
+
+    fn seen_by(self, viewer: Option<&str>) -> Self {
+        match viewer.filter(|_| self.usage.contains("[AS viewer]")) {
+            Some(viewer) => self.words(["AS", viewer]),
+            None => self,
+        }
+    }
+
     fn is_write(&self) -> bool {
         matches!(self.kind, Kind::Write | Kind::KeyedWrite)
     }
@@ -130,13 +157,16 @@ struct History {
     /// How many attempts may have been carried out.
     unsettled: u32,
     last_error: Option<Error>,
+    /// Set by the first attempt of a call that blocks.
+    blocks_until: Option<Instant>,
 }
 
 impl Client {
     pub(crate) async fn run<T: FromReply>(&self, call: Call) -> Result<T> {
         self.shared.topology.note_use();
-        let mut history = History::default();
-        let error = match time::timeout(self.deadline, self.persist(&call, &mut history)).await {
+        let (call, mut history) = (call.seen_by(self.viewer.as_deref()), History::default());
+        let deadline = self.deadline.saturating_add(call.block);
+        let error = match time::timeout(deadline, self.persist(&call, &mut history)).await {
             Ok(Ok(reply)) => return reply.decode(),
             Ok(Err(error)) => error,
             Err(_) => {
@@ -152,7 +182,7 @@ impl Client {
     async fn persist(&self, call: &Call, history: &mut History) -> Result<Reply> {
         let (mut attempt, mut pause) = (0, FIRST_PAUSE);
         loop {
-            let error = match self.attempt(call, attempt as usize, &mut history.unsettled).await {
+            let error = match self.attempt(call, attempt as usize, history).await {
                 Err(error) if error.is_transient() => error,
                 outcome => return outcome,
             };
@@ -168,7 +198,7 @@ impl Client {
         }
     }
 
-    async fn attempt(&self, call: &Call, attempt: usize, unsettled: &mut u32) -> Result<Reply> {
+    async fn attempt(&self, call: &Call, attempt: usize, history: &mut History) -> Result<Reply> {
         let lane = match self.consistency {
             _ if call.is_write() => Lane::Writes,
             Consistency::Strong => Lane::StrongReads,
@@ -180,15 +210,19 @@ impl Client {
             let slot = if allocates { map.allocator(attempt) } else { call.slot };
             map.pick(slot, self.choice(call, attempt)).clone()
         };
+        if !call.block.is_zero() {
+            let until = *history.blocks_until.get_or_insert_with(|| Instant::now() + call.block);
+            return node.block(&call.request, self.consistency, until).await;
+        }
         let pending = node.connection(lane).send(&call.request).await?;
-        *unsettled += 1;
+        history.unsettled += 1;
         let (error, may_be_done) = match pending.reply().await.map(Reply::new) {
             Ok(Ok(reply)) => return Ok(reply),
             Ok(Err(unknown @ Error::Unknown { .. })) => (unknown, true),
             Ok(Err(refusal)) => (refusal, false),
             Err(lost) => (lost.error, lost.sent),
         };
-        *unsettled -= u32::from(!may_be_done);
+        history.unsettled -= u32::from(!may_be_done);
         Err(error)
     }
 

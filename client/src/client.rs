@@ -20,6 +20,7 @@ pub struct Client {
     pub(crate) deadline: Duration,
     pub(crate) consistency: Consistency,
     pub(crate) read_from: ReadFrom,
+    pub(crate) viewer: Option<Arc<str>>,
 }
 
 pub(crate) struct Shared {
@@ -77,11 +78,18 @@ impl Client {
         Self { read_from, ..self.clone() }
     }
 
+    /// A clone whose reads of tweets, pages and rolls are `AS` this user: they heed the user's blocks
+    /// and mutes, and set [`liked`](crate::Tweet::liked) and [`reposted`](crate::Tweet::reposted).
+    #[must_use]
+    pub fn with_viewer(&self, viewer: &str) -> Self {
+        Self { viewer: Some(viewer.into()), ..self.clone() }
+    }
+
     fn new(options: Arc<Options>, topology: Arc<Topology>, _upkeep: Option<Task<()>>) -> Self {
         let Options { deadline, consistency, read_from, seed, .. } = *options;
         let random = Mutex::new(seed.map_or_else(StdRng::from_os_rng, StdRng::seed_from_u64));
         let shared = Arc::new(Shared { options, topology, random, turn: 0.into(), _upkeep });
-        Self { shared, deadline, consistency, read_from }
+        Self { shared, deadline, consistency, read_from, viewer: None }
     }
 }
 

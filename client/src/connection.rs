@@ -138,6 +138,11 @@ impl Connection {
         Ok(Pending(pending))
     }
 
+    /// The node owes nothing before `until`.
+    pub fn excuse(&self, until: Instant) {
+        self.queue.lock().quiet_since = until;
+    }
+
     pub fn is_closed(&self) -> bool {
         self.room.is_closed()
     }

@@ -22,6 +22,7 @@ pub struct Feed {
     client: Client,
     spec: &'static Spec,
     name: Vec<u8>,
+    first: Page,
     ready: vec::IntoIter<Tweet>,
     /// The page that follows `ready`, or none at the end.
     next: Option<Page>,
@@ -32,16 +33,38 @@ impl Client {
     /// Reads a stream tweet by tweet.
     pub fn feed(&self, stream: Stream<'_>) -> Feed {
         let (spec, name) = streams::source(stream);
-        let (client, name, next) = (self.clone(), name.to_vec(), Some(Page::of(FIRST_FETCH)));
-        Feed { client, spec, name, ready: Default::default(), next, fetching: None }
+        let (client, name, first) = (self.clone(), name.to_vec(), Page::of(FIRST_FETCH));
+        Feed {
+            client,
+            spec,
+            name,
+            first,
+            ready: Default::default(),
+            next: Some(first),
+            fetching: None,
+        }
     }
 }
 
 impl Feed {
     /// Starts afresh, below `id`.
     pub fn before(self, id: Id) -> Self {
-        let next = Some(Page::of(FIRST_FETCH).before(id));
-        Self { ready: Default::default(), next, fetching: None, ..self }
+        self.restart(|first| first.before(id))
+    }
+
+    /// Starts afresh, without replies.
+    pub fn no_replies(self) -> Self {
+        self.restart(Page::no_replies)
+    }
+
+    /// Starts afresh, without reposts.
+    pub fn no_reposts(self) -> Self {
+        self.restart(Page::no_reposts)
+    }
+
+    fn restart(self, narrow: impl FnOnce(Page) -> Page) -> Self {
+        let first = narrow(self.first);
+        Self { first, ready: Default::default(), next: Some(first), fetching: None, ..self }
     }
 
     /// The next older tweet. Cancelling this loses none.
@@ -71,7 +94,7 @@ impl futures_util::Stream for Feed {
             let tweets = fetched.expect("a feed is read on the runtime that fetches it")?;
             // Only the end of a stream makes a page short.
             if let Some(last) = tweets.get(page.count - 1) {
-                let next = Page::of(LATER_FETCH).before(last.id);
+                let next = page.with_count(LATER_FETCH).before(last.id);
                 self.next = Some(next);
                 self.fetch(next);
             }

@@ -24,6 +24,7 @@ mod connection;
 mod dial;
 mod error;
 mod feed;
+mod live;
 mod map;
 mod node;
 mod options;
@@ -38,13 +39,15 @@ pub use bytestring::ByteString;
 pub use client::Client;
 pub use commands::{
     ids::IdParts,
+    poll::{PollCursor, Polled},
     streams::{Page, StreamInfo},
-    tweets::{Draft, PostOptions, Tweet},
+    tweets::{Draft, Original, PostOptions, Tweet},
     users::{Cursor, Roll, UserInfo},
 };
 pub use dial::{Dialer, Dialing, Tcp, Transport};
 pub use error::{Error, Result};
 pub use feed::Feed;
+pub use live::Live;
 pub use map::ShardInfo;
 pub use options::{Options, ReadFrom};
 pub use reply::{Decoder, FromReply, Reply};

@@ -8,10 +8,10 @@ mod tiny_twitter;
 use std::{collections::BTreeSet, time::Duration};
 
 use common::{Deployment, Node, free_ports};
-use futures_util::{FutureExt, TryStreamExt, future::try_join_all};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, future::try_join_all};
 use roostdb_client::{
-    Client, Code, Consistency, Cursor, Draft, Error, Id, IdKind, Options, Page, PostOptions,
-    ReadFrom, Stream,
+    Client, Code, Consistency, Cursor, Draft, Error, Id, IdKind, Options, Original, Page,
+    PostOptions, ReadFrom, Stream,
 };
 use rustix::process::{Pid, Signal, WaitOptions, waitpid};
 use tokio::net::{TcpListener, TcpStream};
@@ -88,6 +88,47 @@ async fn tweets_and_follows_are_typed() -> Result<(), Error> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn conversations_are_typed() -> Result<(), Error> {
+    let node = Node::start(&["--shards", "4"]);
+    let (client, start) = (connect(&node.addr).await, Cursor::START);
+    let root = client.post("al", "why?").await?;
+    let draft = Draft::new("bo", "because").reply_to(root).quote(root).mentions(&["cy", "di"]);
+    let reply = client.post_with(draft, PostOptions::default()).await?;
+    let repost = client.repost("bo", root).await?;
+    assert!(client.like(repost, "bo").await? && client.like(root, "cy").await?);
+
+    let page = client.with_viewer("bo").page(Stream::User("bo"), Page::default()).await?;
+    let Some(Original::Present(original)) = &page[0].repost_of else { panic!("{page:?}") };
+    assert_eq!((original.id, original.likes, original.reposts, original.replies), (root, 2, 1, 1));
+    assert!(original.liked && original.reposted);
+    assert_eq!((page[1].reply_to, page[1].quote_of), (Some(root), Some(root)));
+    assert_eq!(page[1].reply_to_user.as_deref(), Some("al"));
+    assert_eq!(client.thread(reply).await?[0].id, root);
+    assert_eq!(ids(&client, Stream::Replies(root)).await, [reply]);
+    assert_eq!(ids(&client, Stream::Mentions("di")).await, [reply]);
+    assert_eq!(client.page_ids(Stream::User("bo"), Page::of(1).no_reposts()).await?, [reply]);
+    let no_replies = client.feed(Stream::User("bo")).no_replies().map_ok(|tweet| tweet.id);
+    assert_eq!(no_replies.try_collect::<Vec<Id>>().await?, [repost]);
+    assert_eq!(client.likers(root, start, 5).await?.items, ["cy", "bo"]);
+    assert_eq!(client.reposters(root, start, 5).await?.items, ["bo"]);
+    assert_eq!(client.likes("cy", start, 5).await?.items, [root]);
+
+    assert_eq!((client.mute("al", &["cy"]).await?, client.block("al", &["di"]).await?), (1, 1));
+    assert_eq!(client.muted("al", start, 5).await?.items, ["cy"]);
+    assert_eq!(client.blocked("al", start, 5).await?.items, ["di"]);
+    assert_eq!(client.with_viewer("al").likers(root, start, 5).await?.items, ["bo"]);
+    assert_eq!(client.with_viewer("di").tweets(&[root]).await?, [None]);
+    assert_eq!(client.like(root, "di").await.unwrap_err().code(), Some(Code::Denied));
+    assert_eq!((client.unmute("al", &["cy"]).await?, client.unblock("al", &["di"]).await?), (1, 1));
+    assert!(client.unlike(root, "cy").await? && client.unrepost("bo", root).await?);
+
+    client.put(Id(1), Draft::repost("cy", root), None).await?;
+    client.erase("al").await?;
+    assert_eq!(client.tweet(Id(1)).await?.unwrap().repost_of, Some(Original::Missing));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn keys_and_ids_are_typed() -> Result<(), Error> {
     let node = Node::start(&["--shards", "4"]);
     let client = connect(&node.addr).await;
@@ -152,6 +193,11 @@ Profile of @grace, whom 2 follow
   followed by @alan
   followed by @ada
   Found a moth in relay 70.
+Live for @ada
+  @alan to @grace: So that is a bug.
+  @grace reposted @charles: The mill is finished.
+Above @alan's reply, as @ada sees it
+  @grace: Found a moth in relay 70. (likes: 1, hers: true, replies: 1)
 ";
     assert_eq!(String::from_utf8(shown).unwrap(), expected);
 }
@@ -212,12 +258,14 @@ async fn a_lone_node_is_reached_through_its_port_mapping() {
     assert!(format!("{client:?}").contains(&outer));
 }
 
-/// Posts go on while their shard's leader is lost. None is lost or doubled.
+/// Posts go on while their shard's leader is lost. None is lost or doubled, in a live feed either.
 async fn fail_over(lose: fn(&mut Node)) {
     let mut deployment = Deployment::start(1, 3, 3, &[]);
     let leader = deployment.leader_of("al", 0);
     let options = Options { deadline: PATIENCE, retries: u32::MAX, ..Options::default() };
     let client = Client::connect_with(&deployment.addrs(), options).await.unwrap();
+    let live = client.live("al", client.poll_start("al").await.unwrap());
+    let heard = tokio::spawn(live.take(8 * 25).map_ok(|tweet| tweet.id).try_collect::<Vec<Id>>());
     let (warm, mut warmed) = tokio::sync::mpsc::unbounded_channel();
     let writers = (0..8).map(|_| {
         let (client, warm) = (client.clone(), warm.clone());
@@ -237,6 +285,7 @@ async fn fail_over(lose: fn(&mut Node)) {
     let mut posted = writers.await.unwrap().concat();
     posted.sort_by(|a, b| b.cmp(a));
     assert_eq!(ids(&client, Stream::User("al")).await, posted);
+    assert!(heard.await.unwrap().unwrap().iter().rev().eq(&posted));
 }
 
 #[tokio::test]

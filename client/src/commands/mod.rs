@@ -3,6 +3,8 @@
 
 pub mod ids;
 mod lists;
+pub mod poll;
+mod reactions;
 mod session;
 pub mod streams;
 mod strings;

@@ -1,11 +1,12 @@
 //! Questions about a node, and commands given as words.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
 use roostdb_protocol::{
     Code,
     command::{self, Spec, table},
+    limits::MAX_BLOCK,
 };
 
 use crate::{
@@ -27,6 +28,9 @@ impl Client {
             (Some(spec), _) if changes_connection(spec, arguments) => {
                 let cure = "connections are shared, and the client's options set them up";
                 return Err(Code::Err.because(format!("{} is not sent: {cure}", spec.name)).into());
+            }
+            (Some(spec), [user, options @ ..]) if spec.name == table::STREAM_POLL.name => {
+                poll_options(Call::new(spec, &Name(user)), options)
             }
             (Some(spec), []) => Call::bare(spec),
             (Some(spec), [first, rest @ ..]) => Call::new(spec, &Name(first)).words(rest),
@@ -59,6 +63,18 @@ impl Client {
     pub async fn shards(&self) -> Result<Vec<ShardInfo>> {
         self.run(Call::bare(&table::CLUSTER).words(["MAP"])).await
     }
+}
+
+/// Takes a valid `BLOCK` out of the words, so that the call holds up no other.
+fn poll_options(call: Call, options: &[impl AsRef<[u8]>]) -> Call {
+    options.chunks(2).fold(call, |call, option| {
+        let is_block = option[0].as_ref().eq_ignore_ascii_case(b"BLOCK");
+        let ms = option.get(1).and_then(|ms| str::from_utf8(ms.as_ref()).ok()?.parse().ok());
+        match ms.map(Duration::from_millis).filter(|block| is_block && *block <= MAX_BLOCK) {
+            Some(block) => call.block(block),
+            None => call.words(option),
+        }
+    })
 }
 
 fn changes_connection(spec: &Spec, arguments: &[impl AsRef<[u8]>]) -> bool {

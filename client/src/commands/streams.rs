@@ -1,4 +1,4 @@
-//! Pages of user streams, friend streams and lists.
+//! Pages of any stream.
 
 use std::borrow::Cow;
 
@@ -23,6 +23,8 @@ pub struct Page {
     before: Option<Id>,
     /// `SINCE` or `AFTER`, and its ID.
     floor: Option<(&'static str, Id)>,
+    no_replies: bool,
+    no_reposts: bool,
 }
 
 impl Default for Page {
@@ -34,7 +36,7 @@ impl Default for Page {
 impl Page {
     /// The newest `count`, from 1 to 1000.
     pub fn of(count: usize) -> Self {
-        Self { count, before: None, floor: None }
+        Self { count, before: None, floor: None, no_replies: false, no_reposts: false }
     }
 
     /// Only those older than `id`.
@@ -52,10 +54,26 @@ impl Page {
         Self { floor: Some(("AFTER", id)), ..self }
     }
 
+    /// Leaves out replies. The page is still full.
+    pub fn no_replies(self) -> Self {
+        Self { no_replies: true, ..self }
+    }
+
+    /// Leaves out reposts. The page is still full.
+    pub fn no_reposts(self) -> Self {
+        Self { no_reposts: true, ..self }
+    }
+
+    pub(crate) fn with_count(self, count: usize) -> Self {
+        Self { count, ..self }
+    }
+
     pub(crate) fn call(self, spec: &Spec, name: &[u8]) -> Call {
         let call = Call::new(spec, &Name(name))
             .number("COUNT", (self.count != DEFAULT_PAGE).then_some(self.count as u64))
-            .number("BEFORE", self.before.map(|id| id.0));
+            .number("BEFORE", self.before.map(|id| id.0))
+            .flag("NOREPLIES", self.no_replies)
+            .flag("NOREPOSTS", self.no_reposts);
         match self.floor {
             Some((option, Id(id))) => call.number(option, Some(id)),
             None => call,

@@ -24,6 +24,27 @@ pub struct Tweet {
     pub text: ByteString,
     /// Empty if it has none.
     pub meta: Bytes,
+    pub reply_to: Option<Id>,
+    /// The author of `reply_to`, unless that tweet has never been stored.
+    pub reply_to_user: Option<ByteString>,
+    pub quote_of: Option<Id>,
+    /// Set for a repost, which has no text or counts of its own.
+    pub repost_of: Option<Original>,
+    pub likes: u64,
+    pub reposts: u64,
+    pub replies: u64,
+    /// By the viewer: the reader of a friend or mention stream, or that of [`Client::with_viewer`].
+    pub liked: bool,
+    /// By the viewer.
+    pub reposted: bool,
+}
+
+/// What a repost shows.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Original {
+    Present(Box<Tweet>),
+    /// It was deleted, or has not been stored. A friend stream has no such reposts.
+    Missing,
 }
 
 impl Tweet {
@@ -42,15 +63,39 @@ impl FromReply for Tweet {
             time_ms: decoder.read()?,
             text: decoder.read()?,
             meta: Bytes::new(),
+            reply_to: None,
+            reply_to_user: None,
+            quote_of: None,
+            repost_of: None,
+            likes: 0,
+            reposts: 0,
+            replies: 0,
+            liked: false,
+            reposted: false,
         };
         decoder.fields(|extra, decoder| {
             match extra {
                 b"meta" => tweet.meta = decoder.read()?,
+                b"reply_to" => tweet.reply_to = decoder.read()?,
+                b"reply_to_user" => tweet.reply_to_user = decoder.read()?,
+                b"quote_of" => tweet.quote_of = decoder.read()?,
+                b"repost_of" => tweet.repost_of = Some(decoder.read()?),
+                b"likes" => tweet.likes = decoder.read()?,
+                b"reposts" => tweet.reposts = decoder.read()?,
+                b"replies" => tweet.replies = decoder.read()?,
+                b"liked" => tweet.liked = decoder.read()?,
+                b"reposted" => tweet.reposted = decoder.read()?,
                 _ => return Ok(false),
             }
             Ok(true)
         })?;
         Ok(tweet)
+    }
+}
+
+impl FromReply for Original {
+    fn read(decoder: &mut Decoder<'_>) -> Result<Self> {
+        Ok(decoder.read::<Option<Tweet>>()?.map_or(Self::Missing, |it| Self::Present(it.into())))
     }
 }
 
@@ -61,11 +106,28 @@ pub struct Draft<'a> {
     author: &'a str,
     text: &'a str,
     meta: &'a [u8],
+    reply_to: Option<Id>,
+    quote_of: Option<Id>,
+    repost_of: Option<Id>,
+    mentions: &'a [&'a str],
 }
 
 impl<'a> Draft<'a> {
     pub fn new(author: &'a str, text: &'a str) -> Self {
-        Self { author, text, meta: b"" }
+        Self {
+            author,
+            text,
+            meta: b"",
+            reply_to: None,
+            quote_of: None,
+            repost_of: None,
+            mentions: &[],
+        }
+    }
+
+    /// A repost from history, for [`Client::put`]. A new one is made by [`Client::repost`].
+    pub fn repost(author: &'a str, original: Id) -> Self {
+        Self { repost_of: Some(original), ..Self::new(author, "") }
     }
 
     /// Bytes of the app's own, such as a location or media, that come back with the tweet.
@@ -73,9 +135,27 @@ impl<'a> Draft<'a> {
         Self { meta, ..self }
     }
 
+    pub fn reply_to(self, parent: impl Into<Option<Id>>) -> Self {
+        Self { reply_to: parent.into(), ..self }
+    }
+
+    pub fn quote(self, quoted: impl Into<Option<Id>>) -> Self {
+        Self { quote_of: quoted.into(), ..self }
+    }
+
+    /// Users to mention, besides each `@user` in the text.
+    pub fn mentions(self, mentions: &'a [&'a str]) -> Self {
+        Self { mentions, ..self }
+    }
+
     /// Adds what follows the author.
     fn content(self, call: Call) -> Call {
-        call.words([self.text]).bytes("META", self.meta)
+        call.words([self.text])
+            .bytes("META", self.meta)
+            .number("REPLY", self.reply_to.map(|id| id.0))
+            .number("QUOTE", self.quote_of.map(|id| id.0))
+            .number("REPOSTOF", self.repost_of.map(|id| id.0))
+            .words(self.mentions.iter().flat_map(|user| ["MENTION", user]))
     }
 }
 
@@ -122,6 +202,11 @@ impl Client {
     /// A tweet or none for each ID, asking every shard at once.
     pub async fn tweets(&self, ids: &[Id]) -> Result<Vec<Option<Tweet>>> {
         self.gather(&table::TWEET_MGET, ids).await
+    }
+
+    /// A tweet's undeleted ancestors, the root first.
+    pub async fn thread(&self, id: Id) -> Result<Vec<Tweet>> {
+        self.run(Call::new(&table::TWEET_THREAD, &id)).await
     }
 
     /// Gives `false` if there was no such tweet. Either way, the ID cannot be used again.

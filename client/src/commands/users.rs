@@ -1,4 +1,4 @@
-//! The follow graph.
+//! Follows, mutes, blocks and erasure.
 
 use bytestring::ByteString;
 use roostdb_protocol::{
@@ -7,8 +7,8 @@ use roostdb_protocol::{
 };
 
 use crate::{
-    Client, Decoder, FromReply, Result,
-    call::{Call, Name},
+    Client, Decoder, Error, FromReply, Result,
+    call::{Call, Key, LONGEST_PAUSE, Name},
     reply::expected,
 };
 
@@ -78,7 +78,7 @@ impl Client {
         at: Cursor,
         count: usize,
     ) -> Result<Roll<ByteString>> {
-        self.run(roll(&table::USER_FOLLOWING, user, at, count)).await
+        self.run(roll(&table::USER_FOLLOWING, &Name(user), at, count)).await
     }
 
     /// Up to `count` of the user's followers.
@@ -88,11 +88,54 @@ impl Client {
         at: Cursor,
         count: usize,
     ) -> Result<Roll<ByteString>> {
-        self.run(roll(&table::USER_FOLLOWERS, user, at, count)).await
+        self.run(roll(&table::USER_FOLLOWERS, &Name(user), at, count)).await
     }
 
     pub async fn user_info(&self, user: &str) -> Result<UserInfo> {
         self.run(Call::new(&table::USER_INFO, &Name(user))).await
+    }
+
+    /// Hides the targets' tweets, and reposts of them, from the user. Gives how many are newly muted.
+    pub async fn mute(&self, user: &str, targets: &[impl AsRef<str>]) -> Result<u64> {
+        self.edges(&table::USER_MUTE, user, targets).await
+    }
+
+    pub async fn unmute(&self, user: &str, targets: &[impl AsRef<str>]) -> Result<u64> {
+        self.edges(&table::USER_UNMUTE, user, targets).await
+    }
+
+    pub async fn muted(&self, user: &str, at: Cursor, count: usize) -> Result<Roll<ByteString>> {
+        self.run(roll(&table::USER_MUTED, &Name(user), at, count)).await
+    }
+
+    /// Hides the user and each target from each other, and ends their follows both ways. Gives how
+    /// many are newly blocked.
+    pub async fn block(&self, user: &str, targets: &[impl AsRef<str>]) -> Result<u64> {
+        self.edges(&table::USER_BLOCK, user, targets).await
+    }
+
+    pub async fn unblock(&self, user: &str, targets: &[impl AsRef<str>]) -> Result<u64> {
+        self.edges(&table::USER_UNBLOCK, user, targets).await
+    }
+
+    pub async fn blocked(&self, user: &str, at: Cursor, count: usize) -> Result<Roll<ByteString>> {
+        self.run(roll(&table::USER_BLOCKED, &Name(user), at, count)).await
+    }
+
+    /// Removes the user's tweets, reposts, likes, edges, mutes and blocks. A node works at it for a
+    /// few seconds at a time, so the command is repeated up to [`retries`](crate::Options::retries)
+    /// times, each with its own deadline. After [`Error::Unknown`], call it again to go on.
+    pub async fn erase(&self, user: &str) -> Result<()> {
+        let mut repeats = 0;
+        loop {
+            match self.run(Call::new(&table::USER_ERASE, &Name(user))).await {
+                Err(Error::Unknown { .. }) if repeats < self.shared.options.retries => repeats += 1,
+                Err(error) if repeats > 0 => return Err(error.in_doubt()),
+                outcome => return outcome,
+            }
+            // A node that cannot reach a shard answers at once, and would use up the repeats.
+            tokio::time::sleep(LONGEST_PAUSE).await;
+        }
     }
 
     async fn edges<T: FromReply + Default>(
@@ -109,6 +152,6 @@ impl Client {
     }
 }
 
-fn roll(spec: &Spec, user: &str, Cursor(at): Cursor, count: usize) -> Call {
-    Call::new(spec, &Name(user)).number("CURSOR", Some(at)).number("COUNT", Some(count as u64))
+pub(super) fn roll(spec: &Spec, of: &impl Key, Cursor(at): Cursor, count: usize) -> Call {
+    Call::new(spec, of).number("CURSOR", Some(at)).number("COUNT", Some(count as u64))
 }

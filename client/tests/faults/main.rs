@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use futures_util::{FutureExt, future::join_all};
 use mock::{Act, Network, Seen, reply};
-use roostdb_client::{Code, Consistency, Error, Id, ReadFrom, Stream};
+use roostdb_client::{Code, Consistency, Error, Id, PollCursor, ReadFrom, Stream};
 use tokio::time::{Instant, sleep};
 
 /// Names in the slots of the shards that a and b lead at first.
@@ -217,4 +217,64 @@ async fn a_raw_command_cannot_change_a_shared_connection() {
     }
     assert_eq!(client.command(&["get", ON_B]).await.unwrap().decode(), Ok(ON_B.to_owned()));
     assert_eq!(network.nodes(), "b");
+}
+
+/// A poll's reply: a cursor, and tweets with these IDs.
+fn polled(cursor: &str, ids: &[&str]) -> Act {
+    let tweets: String = ids.iter().map(|id| format!("*5|{}$1|a|:0|$0||%0|", bulk(id))).collect();
+    reply(format!("*2|{}*{}|{tweets}", bulk(cursor), ids.len()))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_blocked_poll_holds_up_no_call_and_is_silent_only_after_its_time() {
+    let (network, client) = Network::start(|seen| match (&*seen.words[0], seen.at.as_secs()) {
+        ("STREAM.POLL", 0) => Act::Stall,
+        ("STREAM.POLL", _) => polled("d", &[]),
+        _ => echo(seen),
+    })
+    .await;
+    let poll = client.command(&["STREAM.POLL", ON_A, "BLOCK", "60000", "CURSOR", "c"]);
+    let (poll, got) = tokio::join!(poll, async {
+        sleep(Duration::from_secs(30)).await;
+        client.get(ON_A).await
+    });
+    assert!(poll.is_ok() && got.is_ok());
+    let [first, get, second] = &network.seen()[..] else { panic!("{:?}", network.seen()) };
+    assert_eq!(first.words[2..], ["CURSOR", "c", "BLOCK", "60000"]);
+    assert_eq!((get.at.as_secs(), get.node.as_str()), (30, "a"));
+    assert!((65..70).contains(&second.at.as_secs()));
+    assert_eq!(second.words[2..], ["CURSOR", "c", "BLOCK", "0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_live_feed_resumes_from_its_cursor() {
+    let acts = [
+        polled("d", &["5", "4"]),
+        Act::HangUp,
+        reply("-TRYAGAIN electing|"),
+        polled("e", &[]),
+        reply("-LIMIT no|"),
+        polled("f", &["3"]),
+    ];
+    let (network, client) = Network::start(in_order(acts, "-ERR too far|")).await;
+    let mut live = client.live(ON_A, PollCursor("c".into()));
+    assert!(live.next().now_or_never().is_none());
+    for (next, cursor) in [(Some(4), "c"), (Some(5), "d"), (None, "e"), (Some(3), "f")] {
+        assert_eq!(live.next().await.ok().map(|tweet| tweet.id.0), next);
+        assert_eq!(live.cursor().0, cursor);
+    }
+    let cursors: String = network.seen().iter().map(|seen| &*seen.words[3]).collect();
+    assert_eq!(cursors, "cdddee");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_erase_is_repeated_until_it_is_done() {
+    let unfinished = || reply("-UNKNOWN partly erased|");
+    let acts = [unfinished(), Act::HangUp, reply("+OK|"), unfinished(), reply("-ERR no|")];
+    let (network, client) = Network::start(in_order(acts, "-UNKNOWN partly erased|")).await;
+    assert_eq!((client.erase(ON_A).await, network.seen().len()), (Ok(()), 3));
+    for sent in [5, 106] {
+        assert!(matches!(client.erase(ON_A).await, Err(Error::Unknown { .. })));
+        assert_eq!(network.seen().len(), sent);
+    }
 }
