@@ -91,6 +91,27 @@ fn every_form_of_the_same_tweets_gives_the_same_stream() {
 }
 
 #[test]
+fn links_are_stored_whatever_the_order_of_the_rows() {
+    let rows = "id,author,text,time,reply_to,quote_of,retweet_of\n\
+        3,cy,RT @al: why?,1613239200,,9,1\n2,bo,because,1613239200,1,9,\n1,al,why?,1613239200,,,\n";
+    let tweet = |id: &str, author: &str, text: &str, extras: Value| json!({ "id": id, "author": author, "time": 1_613_239_200_000u64, "text": text, "extras": extras });
+    let root = tweet("1", "al", "why?", json!({ "reposts": 1, "replies": 1 }));
+    let links = json!({ "reply_to": "1", "reply_to_user": "al", "quote_of": "9" });
+    let repost = tweet("3", "cy", "", json!({ "repost_of": root }));
+    let expected = json!([repost, tweet("2", "bo", "because", links), root]);
+    for input in [rows.to_owned(), expected.to_string()] {
+        let node = Node::start(&["--shards", "3"]);
+        assert_eq!(run(&node.addr, "import tweets -", input).unwrap(), "Imported 3 tweets.");
+        assert_eq!(ask(&node, "TWEET.MGET 3 2 1"), expected);
+
+        let start = ask(&node, "STREAM.POLL al");
+        let id = ask(&node, "TWEET.POST al more");
+        let poll = format!("STREAM.POLL al BLOCK 60000 CURSOR {}", start[0].as_str().unwrap());
+        assert_eq!(ask(&node, &poll)[1][0]["id"], id);
+    }
+}
+
+#[test]
 fn every_form_of_the_same_follows_keeps_their_order() {
     let forms = [
         "A C\nB C\nA D\nA A\nD C\nA C\n",

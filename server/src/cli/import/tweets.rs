@@ -52,11 +52,10 @@ pub async fn import(
 ) -> anyhow::Result<String> {
     let (name, progress) = (&input.name(), input.progress.clone());
     let batches = send::read_ahead(move |batches| read(&input, author.as_deref(), batches));
-    let (mut rows, mut linked, mut deleted, added) = (0, 0, 0, &AtomicU64::new(0));
+    let (mut rows, mut deleted, added) = (0, 0, &AtomicU64::new(0));
     let tweets = batches.map_ok(|batch| {
         progress.set_message(format!("{} tweets sent", HumanCount(rows)));
         rows += batch.tweets.len() as u64;
-        linked += batch.tweets.iter().filter(|tweet| tweet.is_linked()).count() as u64;
         deleted += batch.deleted;
         stream::iter(batch.tweets).map(Ok)
     });
@@ -71,11 +70,7 @@ pub async fn import(
     .await?;
     progress.finish_and_clear();
     let added = added.load(Relaxed);
-    let others = [
-        (rows - added, "already there or since deleted"),
-        (deleted, "deleted left out"),
-        (linked, "without the link to the tweet they answer, quote or repost"),
-    ];
+    let others = [(rows - added, "already there or since deleted"), (deleted, "deleted left out")];
     Ok(super::summary(added, "tweet", &others))
 }
 
@@ -137,14 +132,20 @@ impl Tweet {
         })
     }
 
-    fn is_linked(&self) -> bool {
-        self.reply_to.or(self.quote_of).or(self.repost_of).is_some()
+    /// Exports give a repost a copy of its original's text and links, which is left out.
+    fn draft(&self) -> Draft<'_> {
+        let draft = match self.repost_of {
+            Some(original) => Draft::repost(&self.author, original),
+            None => {
+                Draft::new(&self.author, &self.text).reply_to(self.reply_to).quote(self.quote_of)
+            }
+        };
+        draft.meta(self.meta.as_bytes())
     }
 
     /// A second run meets the same conflicts, and so ends at the same derived ID.
     async fn put(&self, clients: &Clients) -> Result<bool, Error> {
-        let draft = Draft::new(&self.author, &self.text).meta(self.meta.as_bytes());
-        let mut id = self.id;
+        let (draft, mut id) = (self.draft(), self.id);
         loop {
             let may_move = self.id_is_derived && id.0 - self.id.0 < PROBES;
             match send::settle(|| clients.next().put(id, draft, self.time_ms)).await {
