@@ -3,7 +3,7 @@ use clap::{Parser, Subcommand};
 use roostdb_bench::options::Options;
 use roostdb_bench::process::Tether;
 use roostdb_bench::report::Report;
-use roostdb_bench::{cluster, node};
+use roostdb_bench::{cluster, conversations, node};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Starts roostdb and its peers on loopback, runs the same work on each and prints the results.
@@ -24,6 +24,8 @@ enum Command {
     Node(node::Args),
     /// Three nodes beside etcd and Redis
     Cluster(cluster::Args),
+    /// Mixed pages, the live feed, hot likes and erasure on one node
+    Conversations(conversations::Args),
     #[command(hide = true)]
     Tether(Tether),
 }
@@ -34,6 +36,9 @@ fn main() -> Result<()> {
         Command::Node(args) => run(&options, async |out| node::run(&options, &args, out).await),
         Command::Cluster(args) => {
             run(&options, async |out| cluster::run(&options, &args, out).await)
+        }
+        Command::Conversations(args) => {
+            run(&options, async |out| conversations::run(&options, &args, out).await)
         }
         Command::Tether(tether) => Err(tether.exec()),
     }
