@@ -3,6 +3,7 @@
 
 mod faults;
 
+mod recovery;
 mod run;
 mod seeds;
 #[path = "../workload/mod.rs"]

@@ -100,12 +100,23 @@ impl Files {
         numbers.sort_unstable();
         let oldest = numbers.first().copied().unwrap_or(1);
         let mut place = Place { file: oldest, offset: 0 };
+        // The last frame, or the mark that leads to the last file.
+        let mut last_written = None;
         loop {
             if !numbers.contains(&place.file) {
                 return Err(self.damaged(place.file, "it is missing"));
             }
             let (file, bytes) = self.read_file(place.file)?;
-            if self.replay_file(&bytes, &mut place, &mut replay)? {
+            let mut last_frame = None;
+            let goes_on = self.replay_file(&bytes, &mut place, &mut |record, place| {
+                last_frame = Some(place.offset);
+                replay(record, place);
+            })?;
+            let end = place.offset as usize + if goes_on { HEADER_BYTES } else { 0 };
+            if let Some(start) = goes_on.then_some(place.offset).or(last_frame) {
+                last_written = Some((file.clone(), start, bytes[start as usize..end].to_vec()));
+            }
+            if goes_on {
                 place = Place { file: place.file + 1, offset: 0 };
                 continue;
             }
@@ -119,7 +130,12 @@ impl Files {
                 }
                 self.disk.remove(&name_of(later))?;
             }
-            // What was read may have been only in the page cache, so it is synced before use.
+            // What was read may be only in the page cache. If its sync failed, the kernel counts it
+            // as clean, and no sync reaches the disk with it until it is written again.
+            if let Some((file, offset, bytes)) = last_written {
+                file.write_at(offset.into(), &bytes)?;
+                file.sync()?;
+            }
             let torn = &bytes[place.offset as usize..];
             let torn = torn.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
             file.write_at(place.offset.into(), &vec![0; torn])?;
