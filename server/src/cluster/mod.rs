@@ -31,7 +31,13 @@ use std::{
 use tokio::task::JoinSet;
 
 use self::{barrier::Barrier, mint::Mint, mover::Mover, proposer::Proposer, route::Route};
-pub use self::{calls::Checked, memory::Pressure, shard_set::ShardSet, view::View, write::Ops};
+pub use self::{
+    calls::{Call, Checked},
+    memory::Pressure,
+    shard_set::ShardSet,
+    view::View,
+    write::Ops,
+};
 use crate::{
     disk::log::Log,
     env::Env,

@@ -16,4 +16,11 @@ mod types;
 
 pub use cuts::CUT_LEASE;
 pub use machine::Progress;
+// For the tests that pin the peer format.
 pub use replica::{Host, Mark, Replica, Witness, WriteError};
+#[doc(hidden)]
+pub use {
+    network::{Appended, Call},
+    transfer::Step,
+    types::Types,
+};
