@@ -232,9 +232,9 @@ impl Arriving {
         sealed::temporary(&format!("shard-{shard}.arriving"))
     }
 
-    /// Gives `None` for a segment that is here already.
+    /// Gives `None` for a segment that is here already, and whole.
     pub fn start(disk: &dyn Disk, shard: ShardId, part: Part) -> io::Result<Option<Self>> {
-        if part != Part::Main && disk.open(&part.name_on_arrival(shard)).is_ok() {
+        if part != Part::Main && sealed::read(disk, &part.name_on_arrival(shard), skip).is_ok() {
             return Ok(None);
         }
         Ok(Some(Self { shard, part, file: disk.create(&Self::name(shard))?, received: 0 }))

@@ -1,8 +1,13 @@
-//! A replica whose log is damaged.
+//! A replica whose files are damaged.
 
 use std::fs;
 
-use crate::common::{Deployment, eventually};
+use roostdb::disk::snapshot::{Arriving, Stored};
+
+use crate::{
+    common::{Deployment, eventually},
+    samples::{self, SHARD},
+};
 
 /// Were the damage taken for the end of the log, the damaged node and the one that missed the write
 /// would make a majority without it.
@@ -38,4 +43,21 @@ fn a_replica_that_has_lost_part_of_its_log_never_votes() {
     whole.restart();
     deployment.await_healthy();
     assert_eq!(deployment.nodes[2].connect().ask("GET k").text(), VALUE);
+}
+
+/// A transfer skips the segments that a replica has. A damaged one would fail every install.
+#[tokio::test]
+async fn a_damaged_segment_is_fetched_again() {
+    let dir = tempfile::tempdir().unwrap();
+    let (disk, files) = samples::directory(dir.path()).await.unwrap();
+    let (stored, _) = Stored::find(&disk, SHARD, &samples::setup(), None).unwrap().unwrap();
+    let part = stored.parts()[0];
+    let (name, start) =
+        (part.name_on_arrival(SHARD), || Arriving::start(&*disk, SHARD, part).unwrap());
+    assert!(start().is_none());
+    fs::write(dir.path().join(&name), files[&name].to_ascii_uppercase()).unwrap();
+    let mut arriving = start().expect("the segment is wanted");
+    arriving.append(&files[&name]).unwrap();
+    arriving.finish(&*disk).unwrap();
+    stored.load(&samples::setup()).unwrap();
 }
