@@ -2,7 +2,8 @@
 //!
 //! Stock clients send a whole pipeline before they read any of it. So when a client's socket is
 //! full, its replies are held, and past that its requests, each up to a limit and all within one
-//! budget for the node. Beyond that the client waits.
+//! budget for the node. Beyond that the client waits. One large reply or request must be held
+//! whole, so those have a ceiling too, past which their connections are dropped.
 
 use std::{
     cell::Cell,
@@ -28,7 +29,12 @@ const HELD_REPLY_BYTES: usize = 16 << 20;
 /// The requests for some 600,000 pages.
 const HELD_REQUEST_BYTES: usize = 32 << 20;
 const NODE_BUDGET_BYTES: usize = 128 << 20;
-/// A client that takes none of its replies for this long is dropped.
+/// Room for two of the largest replies, on top of the budget.
+const NODE_CEILING_BYTES: usize = 512 << 20;
+/// A connection that holds no more than this is never dropped to save memory.
+const MODEST_BYTES: usize = 512 * 1024;
+/// A client that takes none of its replies, or sends no more of a large request, for this long is
+/// dropped.
 const STALL: Duration = Duration::from_secs(120);
 /// A socket that is closed with unread input is reset, and the client may lose the last reply.
 const LINGER: Duration = Duration::from_secs(1);
@@ -64,6 +70,8 @@ pub struct Wire<'a> {
     /// Requests that were read only to let the client get on to reading.
     early: VecDeque<Vec<u8>>,
     early_bytes: usize,
+    /// Of a large request that has not all come.
+    unfinished_bytes: usize,
     has_ended: bool,
     charge: Charge<'a>,
 }
@@ -95,6 +103,7 @@ impl<'a> Wire<'a> {
             unsent_bytes: 0,
             early: VecDeque::new(),
             early_bytes: 0,
+            unfinished_bytes: 0,
             has_ended: false,
             charge: Charge { budget, bytes: 0 },
         }
@@ -102,17 +111,21 @@ impl<'a> Wire<'a> {
 
     /// Appends more requests to `buffer`. Gives `false` once the client has sent its last.
     pub async fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<bool> {
+        let unfinished = if buffer.len() > MODEST_BYTES { buffer.len() } else { 0 };
+        if std::mem::replace(&mut self.unfinished_bytes, unfinished) != unfinished {
+            self.check_ceiling()?;
+        }
         if let Some(early) = self.early.pop_front() {
             self.early_bytes -= early.capacity();
             self.recharge();
             buffer.extend_from_slice(&early);
             return Ok(true);
         }
-        poll_fn(|cx| {
+        let read = poll_fn(|cx| {
             _ = self.poll_unsent(cx)?;
             self.poll_read(cx, buffer)
-        })
-        .await
+        });
+        if unfinished > 0 { timeout(STALL, read).await? } else { read.await }
     }
 
     /// Empties `replies`, and returns once there is room for more.
@@ -127,6 +140,7 @@ impl<'a> Wire<'a> {
         }
         if !rest.is_empty() {
             self.unsent_bytes += rest.len();
+            self.check_ceiling()?;
             self.unsent.push_back(Bytes::copy_from_slice(rest));
         }
         replies.clear();
@@ -177,7 +191,21 @@ impl<'a> Wire<'a> {
     }
 
     fn recharge(&mut self) -> bool {
-        self.charge.set(self.unsent_bytes + self.early_bytes)
+        self.charge.set(self.unsent_bytes + self.early_bytes + self.unfinished_bytes)
+    }
+
+    fn check_ceiling(&mut self) -> io::Result<()> {
+        self.recharge();
+        if self.charge.bytes > MODEST_BYTES
+            && self.charge.budget.0.load(Relaxed) > NODE_CEILING_BYTES
+        {
+            tracing::warn!(
+                held_bytes = self.charge.bytes,
+                "dropped a client: slow clients hold too much memory"
+            );
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        Ok(())
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut Vec<u8>) -> Poll<io::Result<bool>> {

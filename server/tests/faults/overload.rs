@@ -105,3 +105,19 @@ fn a_stalled_follower_costs_its_leader_bounded_memory_and_then_catches_up() {
     deployment.nodes[stalled].signal(Signal::CONT);
     deployment.verify();
 }
+
+#[test]
+fn slow_readers_of_the_largest_values_are_dropped_past_a_ceiling() {
+    let node = Node::start(&[]);
+    let _conns = stall_readers(&node, 100, 16_000_000);
+    assert_bounded_and_serving(&node, 1000 * MB);
+}
+
+#[test]
+fn senders_that_never_finish_the_largest_requests_are_dropped_past_a_ceiling() {
+    let node = Node::start(&[]);
+    let unfinished = format!("*2\r\n$4\r\nECHO\r\n$16000001\r\n{}", "x".repeat(16_000_000));
+    let mut conns: Vec<Conn> = (0..100).map(|_| node.connect()).collect();
+    conns.iter_mut().for_each(|conn| _ = conn.0.get_mut().write_all(unfinished.as_bytes()));
+    assert_bounded_and_serving(&node, 1000 * MB);
+}
