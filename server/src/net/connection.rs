@@ -2,8 +2,15 @@
 
 use std::{io, net::SocketAddr, time::Duration};
 
-use roostdb_protocol::{limits::RequestLimits, resp::Requests};
-use tokio::time::{Instant, timeout_at};
+use roostdb_protocol::{
+    Code,
+    limits::RequestLimits,
+    resp::{Replies, Requests},
+};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::{Instant, timeout, timeout_at},
+};
 
 use super::{
     pipeline::Pipeline,
@@ -19,6 +26,28 @@ use crate::{
 const BATCH: usize = 2048;
 /// Long enough to type a password.
 const AUTH_DEADLINE: Duration = Duration::from_secs(30);
+/// How long a connection past the limit has to show that it is a peer's.
+const PEER_DEADLINE: Duration = Duration::from_secs(1);
+
+/// Answers a connection that the node has no room for. A peer is let in all the same, or clients
+/// could cost a shard its quorum.
+pub async fn turn_away(service: &Service, mut socket: Socket) -> io::Result<()> {
+    let (cluster, mut first) = (&service.cluster, [0; peer::KNOCK.len()]);
+    if !cluster.layout.is_lone() {
+        _ = timeout(PEER_DEADLINE, socket.read_exact(&mut first)).await;
+    }
+    let mut reply = Replies::default();
+    if first == *peer::KNOCK {
+        reply.ok();
+        socket.write_all(&reply.bytes).await?;
+        socket.flush().await?;
+        return Box::pin(peer::serve(&cluster.peers, socket, cluster.clone())).await;
+    }
+    let most = cluster.settings.max_clients;
+    reply.error(&Code::Limit.because(format!("this node has {most} clients: raise --max-clients")));
+    socket.write_all(&reply.bytes).await?;
+    socket.flush().await
+}
 
 pub async fn serve(
     service: &Service,

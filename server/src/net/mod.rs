@@ -11,8 +11,7 @@ use std::{
     time::Duration,
 };
 
-use roostdb_protocol::{Code, resp::Replies};
-use tokio::{io::AsyncWriteExt, task::JoinSet};
+use tokio::task::JoinSet;
 
 use self::wire::Budget;
 use crate::{
@@ -27,7 +26,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 pub async fn listen(listener: Box<dyn Listener>, service: Arc<Service>) -> io::Result<()> {
     let (budget, mut connections) = (Arc::new(Budget::default()), JoinSet::new());
     loop {
-        let (mut socket, reached) = tokio::select! {
+        let (socket, reached) = tokio::select! {
             biased;
             Some(ended) = connections.join_next() => {
                 ended?;
@@ -41,12 +40,7 @@ pub async fn listen(listener: Box<dyn Listener>, service: Arc<Service>) -> io::R
             let served = if service.clients.fetch_add(1, Relaxed) < most {
                 connection::serve(&service, socket, reached, &budget).await
             } else {
-                let mut refusal = Replies::default();
-                refusal.error(
-                    &Code::Limit
-                        .because(format!("this node has {most} clients: raise --max-clients")),
-                );
-                socket.write_all(&refusal.bytes).await
+                connection::turn_away(&service, socket).await
             };
             service.clients.fetch_sub(1, Relaxed);
             if let Err(error) = served {

@@ -24,6 +24,8 @@ use crate::{
 const DEADLINE: Duration = Duration::from_millis(1500);
 /// Room for the layout of the largest deployment.
 const MAX_HELLO_BYTES: usize = 1 << 20;
+/// What a peer sends first.
+pub const KNOCK: &[u8; 6] = b"PEER\r\n";
 const ACCEPTED: &[u8; 5] = b"+OK\r\n";
 
 #[derive(Serialize, Deserialize)]
@@ -113,7 +115,7 @@ impl Doorman {
     pub async fn dial(&self, to: NodeId) -> Result<(Socket, Inbound), DialError> {
         let meeting = async {
             let mut socket = self.env.network.connect(self.layout.addr(to)).await?;
-            socket.write_all(b"PEER\r\n").await?;
+            socket.write_all(KNOCK).await?;
             socket.flush().await?;
             let mut reply = [0; ACCEPTED.len()];
             socket.read_exact(&mut reply).await?;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use self::link::Link;
 pub use self::{
-    handshake::{DialError, Doorman},
+    handshake::{DialError, Doorman, KNOCK},
     link::{Connection, Reply},
     serve::{Handler, serve},
     time::AgreedTime,

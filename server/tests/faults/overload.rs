@@ -5,6 +5,7 @@ use std::{
     io::{BufRead, Write},
     net::Shutdown,
     thread,
+    time::Duration,
 };
 
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
@@ -120,4 +121,26 @@ fn senders_that_never_finish_the_largest_requests_are_dropped_past_a_ceiling() {
     let mut conns: Vec<Conn> = (0..100).map(|_| node.connect()).collect();
     conns.iter_mut().for_each(|conn| _ = conn.0.get_mut().write_all(unfinished.as_bytes()));
     assert_bounded_and_serving(&node, 1000 * MB);
+}
+
+#[test]
+fn a_node_that_is_full_of_clients_still_takes_its_peers() {
+    let mut deployment = Deployment::start(1, 3, 1, &["--max-clients", "20"]);
+    deployment.nodes[1].kill();
+    deployment.nodes[2].kill();
+    let mut conns = Vec::new();
+    let mut is_refused = || {
+        let mut conn = deployment.nodes[0].connect();
+        let is_refused = conn.ask("PING").code() == "LIMIT";
+        conns.push(conn);
+        is_refused
+    };
+    // By the time of the second refusal the dead peers' places have been taken too.
+    for _ in 0..2 {
+        while !is_refused() {}
+        thread::sleep(Duration::from_millis(200));
+    }
+    deployment.nodes[1].restart();
+    let mut conn = deployment.nodes[1].connect();
+    eventually("the two make a quorum", || conn.ask("INCR n").code().is_empty().then_some(()));
 }
