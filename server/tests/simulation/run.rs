@@ -46,7 +46,8 @@ pub fn run(seed: u64) -> Summary {
     };
     let topology = Topology { clusters: (0..clusters).map(cluster).collect() };
     let settings = settings();
-    trace::note(format_args!("{clusters} x {nodes} nodes, {shards} shards each, {settings:?}"));
+    trace::note(format_args!("{clusters} x {nodes} nodes, {shards} shards each"));
+    trace::note(format_args!("cap {}, {:?}", settings.stream_cap, settings.thresholds));
     let mut world = World::new(&topology, &settings);
     let (workload, target) = (Workload::new(&world.target()), world.target());
 
