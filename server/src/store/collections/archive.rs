@@ -137,6 +137,7 @@ pub fn unpack(mut packed: &[u8]) -> io::Result<Vec<Id>> {
     while !packed.is_empty() {
         let next = unsigned_varint::decode::u64(packed).ok();
         (id, packed) = next
+            .filter(|&(difference, _)| difference > 0 || ids.is_empty())
             .and_then(|(difference, rest)| Some((id.checked_add(difference)?, rest)))
             .ok_or_else(|| codec::invalid("a packed list of IDs is malformed"))?;
         ids.push(Id(id));
