@@ -173,7 +173,9 @@ fn a_log_record_that_decodes_is_written_back_to_the_same_record() {
 #[test]
 fn a_snapshot_that_loads_can_be_saved_and_loaded_again() {
     let (view, setup) = (samples::shard().freeze(), samples::setup());
-    let load = |mut input: &[u8]| Shard::load(SHARD, &setup, view.sealed().to_vec(), &mut input);
+    let spill = |bytes: &[u8]| Ok(bytes.to_vec().into());
+    let load =
+        |mut input: &[u8]| Shard::load(SHARD, &setup, view.sealed().to_vec(), &mut input, &spill);
     let mut saved = Vec::new();
     view.save(&mut saved).unwrap();
     fuzz(3000, &[saved], |input| {

@@ -9,7 +9,7 @@ use openraft::{
     raft::{AppendEntriesRequest, VoteRequest, VoteResponse},
 };
 use roostdb::{
-    cluster::{self, Ops},
+    cluster::{self, Ops, backup::Fetch},
     codec,
     disk::{
         log::{Body, Change, Entry, Files, Log, LogId, Members, Vote},
@@ -41,7 +41,13 @@ pub fn layout(addrs: [&str; 2]) -> Layout {
 
 pub fn setup() -> Setup {
     let placement = layout(["a:1", "b:2"]).placement().into();
-    Setup { placement, stream_cap: 2, segment_bytes: 100, feed_events: 4 }
+    Setup {
+        placement,
+        stream_cap: 2,
+        segment_bytes: 100,
+        feed_events: 4,
+        resident_bytes: usize::MAX,
+    }
 }
 
 fn effects() -> Vec<u8> {
@@ -105,6 +111,8 @@ fn batch() -> Batch {
         Op::Trim { to: ShardId(1), delivered: 0 },
         Op::Settle(None),
         Op::Checksum(12),
+        Op::Hold,
+        Op::Cut(13),
     ];
     let stamp = Stamp { time_ms: TIME_MS, max_following: 9, ..Stamp::default() };
     Batch { stamp, ops: ops.iter().flat_map(codec::encode).collect() }
@@ -181,6 +189,7 @@ pub fn calls() -> Vec<(&'static str, Bytes)> {
         leader_commit: Some(LAST.into()),
     };
     let vote = || VoteRequest::new(VOTE.into(), Some(LAST.into()));
+    let fetch = Fetch { token: 1, shard: SHARD, at: Some((Part::Main, 2)) };
     let offer = raft::Step::Offer((2, Some(LAST)), Part::Segment { number: 1, digest: 2 });
     vec![
         ("witness", cluster(cluster::Call::Witness(vec![SHARD, ShardId(1)]))),
@@ -189,6 +198,8 @@ pub fn calls() -> Vec<(&'static str, Bytes)> {
         ("mint", cluster(cluster::Call::Mint(SHARD, IdKind::Discord, 3))),
         ("may lead", cluster(cluster::Call::MayLead)),
         ("checksum", cluster(cluster::Call::Checksum(SHARD, 1))),
+        ("fetch cut", cluster(cluster::Call::FetchCut(fetch))),
+        ("keep cuts", cluster(cluster::Call::KeepCuts(1, SHARD))),
         ("append", raft(raft::Call::Append(append))),
         ("pre-vote", raft(raft::Call::PreVote(vote()))),
         ("vote", raft(raft::Call::Vote(vote()))),
