@@ -25,7 +25,7 @@ const SHAPES: [Shape; 7] = [
         tweets: 2_000_000,
         tweet_bytes: 200,
     },
-    Shape { nodes: 1, shards: 1, users: 20_000, following: 20, tweets: 4_000_000, tweet_bytes: 30 },
+    Shape { nodes: 1, shards: 1, users: 20_000, following: 20, tweets: 6_000_000, tweet_bytes: 30 },
     Shape {
         nodes: 1,
         shards: 16,

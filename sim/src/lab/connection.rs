@@ -17,6 +17,8 @@ pub struct Connection {
     stream: TcpStream,
     requests: Vec<u8>,
     replies: Vec<u8>,
+    /// The requests that the server gave up on, as it does when it is starved of CPU.
+    pub timed_out: usize,
 }
 
 impl Connection {
@@ -25,10 +27,10 @@ impl Connection {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(STALL_LIMIT))?;
         stream.set_write_timeout(Some(STALL_LIMIT))?;
-        Ok(Self { stream, requests: Vec::new(), replies: vec![0; READ_BYTES] })
+        Ok(Self { stream, requests: Vec::new(), replies: vec![0; READ_BYTES], timed_out: 0 })
     }
 
-    /// Sends the requests at once and returns their replies. Any error reply fails them all.
+    /// Sends the requests at once and returns their replies. Any error but a timeout fails them.
     pub fn exchange(&mut self, batch: &[Request]) -> Result<&[u8]> {
         self.requests.clear();
         batch.iter().for_each(|request| request.write_to(&mut self.requests));
@@ -37,7 +39,13 @@ impl Connection {
         while awaited > 0 {
             if let Some(length) = framer.frame(&self.replies[start..end])? {
                 let reply = &self.replies[start..start + length];
-                ensure!(reply[0] != b'-', "{}", String::from_utf8_lossy(&reply[1..]).trim_end());
+                let is_late = reply.starts_with(b"-UNKNOWN") || reply.starts_with(b"-TRYAGAIN");
+                self.timed_out += usize::from(is_late);
+                ensure!(
+                    is_late || reply[0] != b'-',
+                    "{}",
+                    String::from_utf8_lossy(&reply[1..]).trim_end()
+                );
                 (start, awaited) = (start + length, awaited - 1);
                 continue;
             }
@@ -52,6 +60,8 @@ impl Connection {
     }
 
     pub fn ask(&mut self, words: &[&str]) -> Result<Value<'_>> {
-        Ok(Value::parse(self.exchange(&[Request::new(words)])?)?)
+        let reply = self.exchange(&[Request::new(words)])?;
+        ensure!(reply[0] != b'-', "{} timed out", words[0]);
+        Ok(Value::parse(reply)?)
     }
 }

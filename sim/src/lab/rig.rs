@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use roostdb_protocol::resp::Request;
@@ -20,6 +20,8 @@ use crate::workload::{Mix, Operation, text, user_name};
 /// The allocator returns freed memory to the system after a pause.
 const MEMORY_SETTLES: Duration = Duration::from_millis(1200);
 const TRIES: usize = 3;
+/// So few cannot move a result far, and one stall should not waste minutes of measuring.
+const TOLERATED_TIMEOUTS: f64 = 0.02;
 
 pub const FRIEND_PAGES: Mix = Mix { friend_pages: 1, user_pages: 0, posts: 0 };
 pub const USER_PAGES: Mix = Mix { friend_pages: 0, user_pages: 1, posts: 0 };
@@ -232,6 +234,7 @@ impl Rig {
     ) -> Result<Trial> {
         self.loads += 1;
         self.deployment.await_leaders()?;
+        let timed_out = AtomicUsize::new(0);
         let client = |number: usize| -> Result<usize> {
             take_core(Side::Load)?;
             let node = number % self.shape.nodes;
@@ -245,6 +248,7 @@ impl Rig {
                 let batch: Vec<Request> =
                     std::iter::from_fn(|| next(node, &mut rng)).take(load.depth).collect();
                 if batch.is_empty() {
+                    timed_out.fetch_add(connection.timed_out, Relaxed);
                     return Ok(sent);
                 }
                 connection.exchange(&batch)?;
@@ -262,6 +266,13 @@ impl Rig {
         })?;
         let (seconds, cpu_seconds) =
             (start.elapsed().as_secs_f64(), self.deployment.cpu()? - cpu_before);
+
+        let timed_out = timed_out.into_inner();
+        ensure!(
+            timed_out as f64 <= TOLERATED_TIMEOUTS * requests as f64,
+            "{timed_out} of {requests} requests timed out ({}): the machine is too busy",
+            self.shape
+        );
 
         let mut model = self.model.clone();
         model.inputs.pipeline_depth = load.depth as f64;
