@@ -17,5 +17,8 @@ pub mod options;
 pub mod process;
 pub mod report;
 pub mod resp;
+#[cfg(feature = "search-peers")]
+pub mod search;
+pub mod spill;
 pub mod stores;
 pub mod timeline;

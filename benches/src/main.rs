@@ -26,6 +26,11 @@ enum Command {
     Cluster(cluster::Args),
     /// Mixed pages, the live feed, hot likes and erasure on one node
     Conversations(conversations::Args),
+    /// A node that holds five times its memory limit
+    Spill(roostdb_bench::spill::Args),
+    /// The search index beside tantivy and SQLite's FTS5, and its queries over RESP
+    #[cfg(feature = "search-peers")]
+    Search(roostdb_bench::search::Args),
     #[command(hide = true)]
     Tether(Tether),
 }
@@ -39,6 +44,13 @@ fn main() -> Result<()> {
         }
         Command::Conversations(args) => {
             run(&options, async |out| conversations::run(&options, &args, out).await)
+        }
+        Command::Spill(args) => {
+            run(&options, async |out| roostdb_bench::spill::run(&options, &args, out).await)
+        }
+        #[cfg(feature = "search-peers")]
+        Command::Search(args) => {
+            run(&options, async |out| roostdb_bench::search::run(&options, &args, out).await)
         }
         Command::Tether(tether) => Err(tether.exec()),
     }

@@ -22,11 +22,15 @@ pub struct Roost {
 
 impl Roost {
     pub async fn node(program: &Path, cores: &Cores, shards: Option<u16>) -> Result<Self> {
-        Self::start(program, cores, 1, shards).await
+        Self::start(program, cores, 1, shards.map(|shards| format!("--shards={shards}"))).await
+    }
+
+    pub async fn limited(program: &Path, cores: &Cores, max_memory: u64) -> Result<Self> {
+        Self::start(program, cores, 1, Some(format!("--max-memory={max_memory}"))).await
     }
 
     pub async fn cluster(program: &Path, cores: &Cores, shards: u16) -> Result<Self> {
-        Self::start(program, cores, CLUSTER_NODES, Some(shards)).await
+        Self::start(program, cores, CLUSTER_NODES, Some(format!("--shards={shards}"))).await
     }
 
     /// A field of `INFO` on each node.
@@ -52,14 +56,14 @@ impl Roost {
         program: &Path,
         cores: &Cores,
         nodes: usize,
-        shards: Option<u16>,
+        flag: Option<String>,
     ) -> Result<Self> {
         let addresses = free_addresses(nodes)?;
         let peers: Vec<String> = addresses.iter().map(SocketAddr::to_string).collect();
         let start = |&address: &SocketAddr| {
             Server::start("roostdb", program, cores, address, |command| {
                 command.args(["serve", "--listen", &address.to_string(), "--data", "data"]);
-                command.args(shards.map(|shards| format!("--shards={shards}")));
+                command.args(&flag);
                 command.args((nodes > 1).then(|| format!("--peers={}", peers.join(","))));
             })
         };
