@@ -79,3 +79,29 @@ fn a_module_imports_only_those_below_it() {
         }
     }
 }
+
+#[test]
+fn the_readmes_exchange_is_real() {
+    let readme = fs::read_to_string(in_repository("README.md")).unwrap();
+    let exchange = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    let (typed, shown): (Vec<_>, Vec<_>) =
+        exchange.lines().partition(|line| line.starts_with("> "));
+    let node = crate::common::Node::start(&[]);
+    let mut conn = node.connect();
+    typed.iter().for_each(|line| conn.send(format!("{}\r\n", &line[2..])));
+    conn.0.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
+    assert_eq!(Vec::from_iter(conn.rest().lines()), shown);
+}
+
+#[test]
+fn every_link_between_pages_leads_to_a_file() {
+    let pages = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in pages.chain([in_repository("README.md")]).filter(|path| path.is_file()) {
+        for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
+            let target = link.split([')', '#']).next().unwrap();
+            let is_there =
+                target.starts_with("https:") || page.parent().unwrap().join(target).exists();
+            assert!(is_there, "{target} in {}", page.display());
+        }
+    }
+}
