@@ -28,7 +28,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::task::JoinSet;
+use tokio::{sync::Notify, task::JoinSet};
 
 use self::{barrier::Barrier, mint::Mint, mover::Mover, proposer::Proposer, route::Route};
 pub use self::{
@@ -62,6 +62,7 @@ pub struct Cluster {
     /// By shard, as is `routes`.
     hosted: Vec<Option<Hosted>>,
     routes: Vec<Route>,
+    suspicion: Notify,
     barrier: Barrier,
     mint: Mint,
     /// Until then this node answers no peer, and has no say in any vote or read.
@@ -93,6 +94,7 @@ impl Cluster {
         }
         Ok(Arc::new(Self {
             routes: layout.shard_ids().map(|_| Route::default()).collect(),
+            suspicion: Notify::new(),
             barrier: Barrier::default(),
             mint: Mint::default(),
             founded: doorman.is_founded().await.into(),
@@ -114,6 +116,7 @@ impl Cluster {
     pub fn spawn(self: &Arc<Self>, tasks: &mut JoinSet<io::Result<()>>) {
         tasks.spawn(self.clone().found());
         tasks.spawn(self.clone().run_barrier());
+        tasks.spawn(self.clone().check_shards());
         tasks.spawn(self.clone().compact_log());
         tasks.spawn(self.clone().spill());
         tasks.spawn(self.clone().balance_leaders());

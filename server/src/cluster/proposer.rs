@@ -111,7 +111,10 @@ impl Cluster {
                 share_out(
                     match prompt {
                         Ok(outcome) => outcome,
-                        Err(_) => write.await,
+                        Err(_) => {
+                            cluster.suspect();
+                            write.await
+                        }
                     },
                     submissions,
                 );

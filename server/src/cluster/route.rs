@@ -16,9 +16,12 @@ use tokio::{sync::watch, time::Instant};
 use super::{Cluster, DEADLINE};
 use crate::layout::{NodeId, ShardId};
 
-/// For this long after a command has given up on a shard, the next ones wait for it only
-/// [`SHORT_PATIENCE`]. Otherwise a pipeline would wait the whole deadline again and again.
-const OUTAGE: Duration = Duration::from_secs(1);
+/// How often the shards are checked while commands are waiting for one, and how long that goes on
+/// after the last of them.
+const CHECK_EVERY: Duration = Duration::from_millis(250);
+const CHECK_FOR: Duration = Duration::from_secs(5);
+/// How long a command waits for a shard that has been down for the whole deadline. Otherwise a
+/// pipeline would wait that long again for each command.
 const SHORT_PATIENCE: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_millis(20);
 
@@ -27,7 +30,7 @@ pub struct Route {
     leader: watch::Sender<Option<NodeId>>,
     /// Which replica to try when no leader is known.
     turn: AtomicUsize,
-    gave_up: Mutex<Option<Instant>>,
+    down_since: Mutex<Option<Instant>>,
     elections: AtomicU64,
 }
 
@@ -84,25 +87,48 @@ impl Cluster {
 
     /// When to stop waiting for a shard, for a wait that starts now.
     pub fn patience(&self, shard: ShardId) -> Instant {
-        let now = Instant::now();
-        let is_down = self.route(shard).gave_up.lock().is_some_and(|at| now < at + OUTAGE);
-        now + if is_down { SHORT_PATIENCE } else { DEADLINE }
+        let (now, down_since) = (Instant::now(), *self.route(shard).down_since.lock());
+        (down_since.unwrap_or(now) + DEADLINE).max(now + SHORT_PATIENCE)
+    }
+
+    /// Something is taking too long, so it is worth finding out which shards are down or have moved.
+    pub(super) fn suspect(&self) {
+        self.suspicion.notify_one();
+    }
+
+    /// Each round also corrects the leaders of the shards that have no replica here.
+    pub(super) async fn check_shards(self: Arc<Self>) -> io::Result<()> {
+        loop {
+            if tokio::time::timeout(CHECK_FOR, self.suspicion.notified()).await.is_err() {
+                self.layout.shard_ids().for_each(|shard| self.note_up(shard));
+                self.suspicion.notified().await;
+            }
+            let (started, confirmed) =
+                (Instant::now(), self.barrier(self.layout.shard_ids().collect()).await);
+            for shard in self.layout.shard_ids() {
+                let mut down_since = self.route(shard).down_since.lock();
+                *down_since =
+                    down_since.or(Some(started)).filter(|_| !confirmed.contains_key(&shard));
+            }
+            tokio::time::sleep(CHECK_EVERY).await;
+        }
     }
 
     /// Waits a little before another try, less if a new leader appears.
     pub(super) async fn pause(&self, shard: ShardId) {
+        self.suspect();
         let mut leaders = self.watch_leader(shard);
         _ = tokio::time::timeout(RETRY, leaders.changed()).await;
     }
 
     pub(super) fn note_up(&self, shard: ShardId) {
-        *self.route(shard).gave_up.lock() = None;
+        *self.route(shard).down_since.lock() = None;
     }
 
     /// Gives the error for a command that waited for `shard` in vain.
     pub fn give_up(&self, shard: ShardId, code: Code) -> Error {
         crate::meters::SHARD_TIMEOUTS.add_one();
-        *self.route(shard).gave_up.lock() = Some(Instant::now());
+        self.suspect();
         let replicas: Vec<_> =
             self.layout.replicas(shard).iter().map(|&node| self.layout.addr(node)).collect();
         let cause = if self.founded.load(Relaxed) {

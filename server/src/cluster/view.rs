@@ -103,7 +103,10 @@ impl<'c> View<'c> {
         for shard in unsure.iter() {
             let mark = match confirmed.as_ref().map(|confirmed| confirmed.get(&shard)) {
                 Some(Some(&(_, mark))) => mark,
-                Some(None) => continue,
+                Some(None) => {
+                    cluster.suspect();
+                    continue;
+                }
                 None => Mark::default(),
             };
             let here = match cluster.replica(shard) {

@@ -18,6 +18,8 @@ use crate::{
 
 /// A leader that hands over still answers for what it has logged. One that is paused does not.
 const AFTER_HANDOVER: Duration = Duration::from_millis(200);
+/// A node with no replica of a shard hears of its elections only by asking.
+const SLOW_ANSWER: Duration = Duration::from_millis(200);
 /// How much longer than the leader's own deadline its answer may take.
 const FORWARDING: Duration = Duration::from_millis(500);
 
@@ -106,7 +108,10 @@ impl Cluster {
     ) -> Result<T, Failure> {
         let mut leaders = self.watch_leader(shard);
         let mut replaced = std::pin::pin!(async {
-            _ = leaders.wait_for(|leader| leader.is_some_and(|leader| leader != node)).await;
+            let is_other = |leader: &Option<NodeId>| leader.is_some_and(|leader| leader != node);
+            while timeout(SLOW_ANSWER, leaders.wait_for(is_other)).await.is_err() {
+                self.suspect();
+            }
             sleep(AFTER_HANDOVER).await;
         });
         let connection = tokio::select! {

@@ -107,6 +107,15 @@ fn without_a_quorum_strong_reads_and_writes_fail_and_stale_reads_go_on() {
         assert_eq!(conn.ask(line).code(), "TRYAGAIN", "{line}");
     }
     assert!(["TRYAGAIN", "UNKNOWN"].contains(&conn.ask("TWEET.POST a y").code()));
+    // A deadline for each would outlast the connection's own.
+    let pair = |key| {
+        [vec!["SET".into(), format!("k{key}"), "v".into()], vec!["GET".into(), format!("k{key}")]]
+    };
+    assert!(
+        conn.pipeline(&Vec::from_iter((0..30).flat_map(pair)))
+            .iter()
+            .all(|reply| reply.code() == "TRYAGAIN")
+    );
     conn.ask("CONSISTENCY STALE");
     assert_eq!(conn.ask("STREAM.FRIENDS a").ids(), [id]);
     let status = roostdb()
