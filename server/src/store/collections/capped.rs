@@ -70,12 +70,27 @@ impl CappedList {
         if at == self.len() { self.ids.push_back(id) } else { self.ids.insert(at, id) }
     }
 
-    /// Gives the highest ID that fell off. Many IDs cost one merge, not one move each.
+    /// Sorts `ids`, and says whether changing the list once for each costs less than one pass over
+    /// all of it. A change moves the entries up to the nearer end, some 16 times faster than a pass.
+    fn plan(&self, ids: &[Id]) -> (Vec<Id>, bool) {
+        let mut ids = ids.to_vec();
+        ids.sort_unstable();
+        ids.dedup();
+        let moves = ids.iter().enumerate().map(|(nth, &id)| {
+            let at = self.ids.partition_point(|&other| other < id);
+            (at + nth).min(self.len() - at)
+        });
+        let is_piecemeal = ids.len() < self.len() && moves.sum::<usize>() < 16 * self.len();
+        (ids, is_piecemeal)
+    }
+
+    /// Gives the highest ID that fell off.
     pub fn insert_all(&mut self, ids: &[Id]) -> Option<Id> {
-        if ids.len() < 16 {
-            return ids.iter().filter_map(|&id| self.insert(id)).max();
+        let (ids, is_piecemeal) = self.plan(ids);
+        if is_piecemeal {
+            return ids.into_iter().filter_map(|id| self.insert(id)).max();
         }
-        let mut all: Vec<Id> = self.iter().chain(ids.iter().copied()).collect();
+        let mut all: Vec<Id> = self.iter().chain(ids).collect();
         all.sort();
         all.dedup();
         let (fallen, kept) = all.split_at(all.len().saturating_sub(self.cap as usize));
@@ -89,11 +104,10 @@ impl CappedList {
 
     /// Gives how many were there.
     pub fn remove_all(&mut self, ids: &[Id]) -> usize {
-        if ids.len() < 16 {
-            return ids.iter().filter(|&&id| self.remove(id)).count();
+        let (before, (ids, is_piecemeal)) = (self.len(), self.plan(ids));
+        if is_piecemeal {
+            return ids.into_iter().filter(|&id| self.remove(id)).count();
         }
-        let (before, mut ids) = (self.len(), ids.to_vec());
-        ids.sort_unstable();
         self.ids.retain(|id| ids.binary_search(id).is_err());
         before - self.len()
     }
