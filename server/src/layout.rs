@@ -149,6 +149,9 @@ impl Layout {
         slots: RangeInclusive<u16>,
     ) -> Result<(), String> {
         let (name, cluster, first_node) = (&plan.name, self.clusters.len(), self.nodes.len());
+        if name.trim().is_empty() {
+            return Err("a cluster has an empty name".to_owned());
+        }
         if self.clusters.contains(name) {
             return Err(format!("two clusters are named {name:?}"));
         }

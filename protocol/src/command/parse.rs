@@ -275,3 +275,9 @@ pub fn cluster<'a>(args: &mut Args<'a>) -> Parsed<'a> {
     };
     Ok(Command::Session(Session::Cluster(asked)))
 }
+
+/// However it is written, what follows it must not run.
+pub fn multi<'a>(args: &mut Args<'a>) -> Parsed<'a> {
+    args.rest();
+    Ok(Command::Session(Session::Multi))
+}

@@ -325,7 +325,7 @@ commands! {
 
         MULTI "MULTI" "", Session Anywhere Plain,
         "Is refused: there are no transactions. So is everything up to EXEC or DISCARD.",
-        |_| Ok(Command::Session(Session::Multi));
+        parse::multi;
 
         EXEC "EXEC" "", Session Anywhere Plain,
         "Ends a refused MULTI.",
