@@ -25,6 +25,8 @@ use crate::{
 
 /// Of the requests, their answers and the backup that they make.
 pub const FORMAT: u32 = 1;
+/// To keep the cuts from here on is to keep none.
+pub const PAST_ALL_SHARDS: ShardId = ShardId(u16::MAX);
 const CHUNK_BYTES: usize = 1 << 20;
 /// How long a replica may take to reach the cut, and how long a request waits for its files.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -106,7 +108,7 @@ impl Cluster {
             self.layout.shard_ids().zip(self.write_everywhere(&Op::Cut(token)).await)
         {
             let Ok(Answer::Marks(marks)) = answer else {
-                self.keep_cuts(token, ShardId(u16::MAX));
+                self.keep_cuts(token, PAST_ALL_SHARDS);
                 return Err(self.give_up(shard, Code::TryAgain));
             };
             cut.0.push(*marks);

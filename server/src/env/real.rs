@@ -84,7 +84,8 @@ pub struct Directory {
     path: PathBuf,
     /// Holds the lock, and syncs the names.
     handle: fs::File,
-    is_writable: bool,
+    /// Set if this one is only read: where it spills.
+    elsewhere: Option<PathBuf>,
     spills: Spills,
 }
 
@@ -106,19 +107,29 @@ impl Directory {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
             opened => opened.and_then(|parent| parent.sync_all()).map_err(at(&parent))?,
         }
-        Ok(Self { path: path.to_owned(), handle, is_writable: true, spills: Spills::default() })
+        Ok(Self { path: path.to_owned(), handle, elsewhere: None, spills: Spills::default() })
     }
 
     /// For a backup, which may lie on a read-only disk and have several readers.
-    pub fn read_only(path: &Path) -> io::Result<Self> {
+    pub fn read_only(path: &Path, spill_in: &Path) -> io::Result<Self> {
         let handle = fs::File::open(path).map_err(at(path))?;
-        Ok(Self { path: path.to_owned(), handle, is_writable: false, spills: Spills::default() })
+        Ok(Self {
+            path: path.to_owned(),
+            handle,
+            elsewhere: Some(spill_in.to_owned()),
+            spills: Spills::default(),
+        })
     }
 
     fn file(&self, name: &str, create: bool) -> io::Result<Arc<dyn File>> {
         let path = self.path.join(name);
         let mut options = fs::File::options();
-        options.read(true).write(self.is_writable).create(create).truncate(create).mode(0o600);
+        options
+            .read(true)
+            .write(self.elsewhere.is_none())
+            .create(create)
+            .truncate(create)
+            .mode(0o600);
         Ok(Arc::new(Named { file: options.open(&path).map_err(at(&path))?, path }))
     }
 }
@@ -157,7 +168,8 @@ impl Disk for Directory {
     }
 
     fn spill(&self, bytes: &[u8]) -> io::Result<bytes::Bytes> {
-        self.spills.spill(&self.path, bytes).map_err(at(&self.path))
+        let path = self.elsewhere.as_ref().unwrap_or(&self.path);
+        self.spills.spill(path, bytes).map_err(at(path))
     }
 
     fn release_spilled(&self) {

@@ -92,3 +92,27 @@ impl Cuts {
         self.0.send_modify(|all| all.retain(|kept| kept.token != token));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+    use crate::{env::Directory, layout::Topology, settings::Settings, store::Shard};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_view_lasts_as_long_as_it_is_renewed() {
+        let (dir, cuts) = (tempfile::tempdir().unwrap(), Cuts::default());
+        let disk: Arc<dyn Disk> = Arc::new(Directory::lock(dir.path()).unwrap());
+        let layout = Topology::single(vec!["host:1".into()], None).lay_out().unwrap();
+        let shard = Shard::new(ShardId(0), &Settings::default().setup(&layout));
+        (1..=2).for_each(|token| cuts.keep(token, ShardId(0), shard.freeze(), disk.clone()));
+        let kept = || [1, 2].map(|token| cuts.find(token, |_| ()).is_some());
+        sleep(CUT_LEASE * 2 / 3).await;
+        cuts.renew(1);
+        sleep(CUT_LEASE * 2 / 3).await;
+        assert_eq!(kept(), [true, false]);
+        sleep(CUT_LEASE).await;
+        assert_eq!(kept(), [false, false]);
+    }
+}

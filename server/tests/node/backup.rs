@@ -207,6 +207,14 @@ fn founders_must_all_have_restored_the_same_backup() {
     let refusal = fails(&[&["restore", text(&first), "--data", text(&data)], &shape[..]].concat());
     assert!(refusal.contains("the backup has 2 shards and the topology 4"), "{refusal}");
 
+    let mut two = Deployment::new(2, 1, 1, &[]);
+    for node in &mut two.nodes {
+        restore(&second, node);
+        node.spawn();
+    }
+    two.await_healthy();
+    assert_eq!(two.nodes[1].connect().ask("STREAM.USER ann COUNT 100").items().len(), 29);
+
     let mut cluster = Deployment::new(1, 3, 2, &[]);
     cluster.nodes[..2].iter_mut().for_each(|node| {
         restore(&first, node);

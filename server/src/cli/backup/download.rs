@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use super::manifest::{Backup, Manifest, digest};
 use crate::{
     cli::target::{Target, explain},
-    cluster::backup::{Chunk, FORMAT, Fetch, Request, Taken},
+    cluster::backup::{Chunk, FORMAT, Fetch, PAST_ALL_SHARDS, Request, Taken},
     codec,
     disk::snapshot::{Arriving, Part, main_name},
     env::Disk,
@@ -34,8 +34,15 @@ pub async fn take(target: &Target, disk: Arc<dyn Disk>) -> anyhow::Result<Backup
     let mut nodes = Nodes::find(target).await?;
     let Taken { token, time_ms, cut, slots, replicas } = nodes.cut().await?;
     let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-    let mut download =
-        Download { nodes, disk: &*disk, token, renewed: Instant::now(), bytes: 0, progress };
+    let mut download = Download {
+        nodes,
+        disk: &*disk,
+        token,
+        renewed: Instant::now(),
+        offered: Vec::new(),
+        bytes: 0,
+        progress,
+    };
     let digests = download.all(&replicas).await;
     download.nodes.release(token).await;
     let manifest =
@@ -100,7 +107,7 @@ impl Nodes {
 
     /// If this fails, the cuts expire.
     async fn release(&mut self, token: u64) {
-        _ = self.ask::<()>(Request::KeepFrom { token, first: ShardId(u16::MAX) }).await;
+        _ = self.ask::<()>(Request::KeepFrom { token, first: PAST_ALL_SHARDS }).await;
     }
 }
 
@@ -109,6 +116,8 @@ struct Download<'a> {
     disk: &'a dyn Disk,
     token: u64,
     renewed: Instant,
+    /// The parts that the last replica of this shard had.
+    offered: Vec<Part>,
     /// Of the files that are whole.
     bytes: u64,
     progress: ProgressBar,
@@ -120,6 +129,7 @@ impl Download<'_> {
         let mut digests = Vec::new();
         for (shard, replicas) in (0..).map(ShardId).zip(replicas) {
             self.renew(shard).await?;
+            self.offered.clear();
             let mut copied = Err(anyhow!("it has no replica"));
             // The one that should lead has the most other work.
             for &node in replicas.iter().rev() {
@@ -138,6 +148,12 @@ impl Download<'_> {
                 break parts;
             }
         };
+        // Replicas compact by themselves, so one that failed may have left segments that this lacks.
+        for part in std::mem::replace(&mut self.offered, parts.clone()) {
+            if !parts.contains(&part) {
+                _ = self.disk.remove(&part.name_on_arrival(shard));
+            }
+        }
         for part in parts {
             let Some(mut file) = Arriving::start(self.disk, shard, part)? else { continue };
             let mut is_whole = false;

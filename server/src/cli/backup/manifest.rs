@@ -18,10 +18,12 @@ use crate::{
     env::Disk,
     layout::{Layout, ShardId, Topology},
     settings::Settings,
-    store::{Shard, cut::Cut},
+    store::{Setup, Shard, cut::Cut},
 };
 
 const FILE: &str = "manifest";
+/// Past this, the tweets of a shard that is being read are spilled: it may be larger than RAM.
+const RESIDENT_BYTES: usize = 256 << 20;
 
 /// The file has [`FORMAT`], and then this.
 #[derive(Serialize, Deserialize)]
@@ -103,7 +105,8 @@ impl Backup {
             digest(&*self.disk, shard)? == self.manifest.digests[shard.index()],
             "{path} is not the file that the manifest names: it belongs to another backup"
         );
-        let found = Stored::find(&self.disk, shard, &Settings::default().setup(layout), None)?;
+        let setup = Setup { resident_bytes: RESIDENT_BYTES, ..Settings::default().setup(layout) };
+        let found = Stored::find(&self.disk, shard, &setup, None)?;
         Ok(found.with_context(|| format!("{path} is missing"))?.1)
     }
 }

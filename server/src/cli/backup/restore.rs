@@ -42,7 +42,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let backup = Backup::open(Arc::new(Directory::read_only(&args.dir)?))?;
+    let backup = Backup::open(Arc::new(Directory::read_only(&args.dir, &args.data)?))?;
     let layout = backup.layout(&match &args.topology {
         Some(path) => topology::read(path)?,
         None if args.peers.is_empty() => backup.single(vec![LONE.into()]),

@@ -16,7 +16,7 @@ use anyhow::{Context, ensure};
 use compact_str::CompactString;
 use futures_util::{Stream, StreamExt, TryStreamExt, future::try_join_all, stream};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish};
-use roostdb_client::{Client, Code, Error, Id};
+use roostdb_client::{Client, Code, Draft, Error, Id};
 use roostdb_protocol::{command::Tie, limits::MAX_VALUE_BYTES};
 use serde::de::DeserializeOwned;
 
@@ -93,14 +93,12 @@ impl Export<'_> {
 
     async fn likes(&self) -> anyhow::Result<u64> {
         let edge = |like: Like| (like.id.into(), like.user);
-        self.edges(LIKES, edge, async |client, Command { from: id, targets, .. }| {
-            let like = async |user: &CompactString| match client
-                .command(&["TWEET.LIKE", id, user])
-                .await
-            {
+        self.edges(LIKES, edge, async |client, Command { from, targets, .. }| {
+            let id = Id::parse(from.as_bytes())?;
+            let like = async |user: &CompactString| match client.like(id, user).await {
                 // It is there, if an earlier run got as far as the blocks.
                 Err(error) if error.code() == Some(Code::Denied) => Ok(0),
-                reply => reply?.decode::<u64>(),
+                outcome => outcome.map(u64::from),
             };
             let mut added = 0;
             for users in targets.chunks(LIKES_TOGETHER) {
@@ -113,12 +111,11 @@ impl Export<'_> {
     }
 
     async fn ties(&self, tie: Tie) -> anyhow::Result<u64> {
-        let name = format!("USER.{tie:?}");
         let edge = |edge: Edge| (edge.user, edge.target);
-        self.edges(file_of(tie), edge, async |client, Command { from, targets, .. }| {
-            let words =
-                [&name[..], from].into_iter().chain(targets.iter().map(|target| &target[..]));
-            client.command(&words.collect::<Vec<_>>()).await?.decode()
+        self.edges(file_of(tie), edge, async |client, Command { from, targets, .. }| match tie {
+            Tie::Follow => client.follow(from, targets).await,
+            Tie::Mute => client.mute(from, targets).await,
+            Tie::Block => client.block(from, targets).await,
         })
         .await
     }
@@ -216,26 +213,24 @@ async fn stand_in(client: &Client, deleted: &Deleted) -> Result<bool, Error> {
 }
 
 async fn put(client: &Client, tweet: &Tweet) -> Result<bool, Error> {
-    let Tweet { id, author, time, text, meta, mentions, .. } = tweet;
-    let links =
-        [("REPLY", tweet.reply_to), ("QUOTE", tweet.quote_of), ("REPOSTOF", tweet.repost_of)];
-    let links = links.map(|(option, id)| id.map(|id| (option, CompactString::from(id))));
-    let (digits, time_ms) = (CompactString::from(*id), time.to_string());
-    let meta = meta.as_ref().map_or(&[][..], |meta| &meta.0);
-    let mut words = vec!["TWEET.PUT", &digits, author, text, "TIME", &time_ms];
-    words.extend(links.iter().flatten().flat_map(|(option, id)| [*option, id]));
-    words.extend(mentions.iter().flat_map(|user| ["MENTION", user]));
-    let words: Vec<&[u8]> = words.into_iter().map(str::as_bytes).chain([b"META", meta]).collect();
-    match client.command(&words).await {
+    let Tweet { id: Decimal(id), author, time, text, .. } = tweet;
+    let links = [tweet.reply_to, tweet.quote_of, tweet.repost_of].map(|link| link.map(|id| id.0));
+    let meta = tweet.meta.as_ref().map_or(&[][..], |meta| &meta.0);
+    let mentions: Vec<&str> = tweet.mentions.iter().map(CompactString::as_str).collect();
+    let draft = match links {
+        [_, _, Some(original)] => Draft::repost(author, original),
+        [parent, quoted, None] => Draft::new(author, text).reply_to(parent).quote(quoted),
+    };
+    match client.put(*id, draft.meta(meta).mentions(&mentions), Some(*time)).await {
         // In a second run, a link to a repost is bent to its original, and so looks like other content.
-        Err(error) if error.code() == Some(Code::Conflict) && links.iter().any(Option::is_some) => {
-            let is_same = client.tweet(id.0).await?.is_some_and(|there| {
+        Err(error) if error.code() == Some(Code::Conflict) && links != [None; 3] => {
+            let is_same = client.tweet(*id).await?.is_some_and(|there| {
                 (&there.author[..], there.time_ms, &there.text[..], &there.meta[..])
                     == (&author[..], *time, &text[..], meta)
             });
             if is_same { Ok(false) } else { Err(error) }
         }
-        reply => reply?.decode(),
+        outcome => outcome,
     }
 }
 
