@@ -1,6 +1,6 @@
 //! Benchmarks of roostdb beside its peers, on Linux.
 //!
-//! A suite (`node`, `cluster`, `conversations`) starts `stores` as child processes, has `load` drive the same
+//! A suite, such as `node`, starts `stores` as child processes, has `load` drive the same
 //! operations against each, and fills a `report`. A new kind of work is an operation type and a
 //! [`load::Session`] for each store that performs it.
 
@@ -9,6 +9,7 @@
 
 pub mod cluster;
 pub mod conversations;
+pub mod data;
 pub mod failover;
 pub mod load;
 pub mod memory;

@@ -3,7 +3,7 @@ use clap::{Parser, Subcommand};
 use roostdb_bench::options::Options;
 use roostdb_bench::process::Tether;
 use roostdb_bench::report::Report;
-use roostdb_bench::{cluster, conversations, node};
+use roostdb_bench::{cluster, conversations, data, node};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Starts roostdb and its peers on loopback, runs the same work on each and prints the results.
@@ -31,6 +31,8 @@ enum Command {
     /// The search index beside tantivy and SQLite's FTS5, and its queries over RESP
     #[cfg(feature = "search-peers")]
     Search(roostdb_bench::search::Args),
+    /// Imports, backups and exports of one node, and its restart beside Redis
+    Data(data::Args),
     #[command(hide = true)]
     Tether(Tether),
 }
@@ -52,6 +54,7 @@ fn main() -> Result<()> {
         Command::Search(args) => {
             run(&options, async |out| roostdb_bench::search::run(&options, &args, out).await)
         }
+        Command::Data(args) => run(&options, async |out| data::run(&options, &args, out).await),
         Command::Tether(tether) => Err(tether.exec()),
     }
 }

@@ -1,6 +1,7 @@
 //! Servers as child processes that never outlive the benchmark.
 
 mod cores;
+mod job;
 mod tether;
 
 use std::fs::{self, File};
@@ -17,6 +18,7 @@ use tempfile::TempDir;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use cores::Cores;
+pub use job::Job;
 pub use tether::Tether;
 
 /// Long enough for Redis to write out gigabytes, or for a node to replay its log.
@@ -81,8 +83,7 @@ impl Server {
     }
 
     pub fn resident_bytes(&self) -> Result<u64> {
-        let kibibytes: u64 = self.status("VmRSS:")?.trim_end_matches(" kB").parse()?;
-        Ok(kibibytes * 1024)
+        status_bytes(self.pid(), "VmRSS:")
     }
 
     /// Repeats `attempt` until it succeeds, for as long as the server lives.
@@ -123,13 +124,7 @@ impl Server {
 
     /// An exited child stays a zombie until it is waited for, which only `restart` and `drop` do.
     fn has_exited(&self) -> bool {
-        self.status("State:").is_ok_and(|state| state.starts_with('Z'))
-    }
-
-    fn status(&self, field: &str) -> Result<String> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
-        let value = status.lines().find_map(|line| line.strip_prefix(field));
-        Ok(value.with_context(|| format!("{} has exited", self.name))?.trim().to_owned())
+        status(self.pid(), "State:").is_ok_and(|state| state.starts_with('Z'))
     }
 
     fn show_last_output(&self) {
@@ -152,6 +147,17 @@ impl Drop for Server {
             self.show_last_output();
         }
     }
+}
+
+fn status(pid: u32, field: &str) -> Result<String> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let value = status.lines().find_map(|line| line.strip_prefix(field));
+    Ok(value.with_context(|| format!("process {pid} has exited"))?.trim().to_owned())
+}
+
+fn status_bytes(pid: u32, field: &str) -> Result<u64> {
+    let kibibytes: u64 = status(pid, field)?.trim_end_matches(" kB").parse()?;
+    Ok(kibibytes * 1024)
 }
 
 /// Distinct loopback addresses on which nothing listens.

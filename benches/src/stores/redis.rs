@@ -77,6 +77,10 @@ impl Redis {
         ))
     }
 
+    pub fn server_mut(&mut self) -> &mut Server {
+        &mut self.server
+    }
+
     pub async fn open(&self) -> Result<Connection> {
         Connection::open(self.server.address).await
     }
