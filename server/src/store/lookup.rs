@@ -52,6 +52,7 @@ impl Shard {
                 *guess = shard.tweets.prefetch_body(*hash);
                 if guess.has_reactions {
                     shard.reactions.prefetch_slot(id);
+                    viewer.inspect(|viewer| shard.names.prefetch(viewer));
                 }
             }
             for (shard, id, _, guess) in probes.iter().flatten() {

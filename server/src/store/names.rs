@@ -41,6 +41,12 @@ impl Names {
         self.find_hashed(name, Hash::of(name))
     }
 
+    /// Starts the first of the loads that finding a name takes.
+    #[inline]
+    pub fn prefetch(&self, name: &str) {
+        self.index.prefetch(Hash::of(name));
+    }
+
     #[inline]
     fn find_hashed(&self, name: &str, hash: Hash) -> Option<NameNo> {
         let mut numbers = self.index.candidates(hash).map(|number| NameNo(number as u32));

@@ -77,11 +77,14 @@ impl Passed {
     }
 }
 
-/// What the rules need to know of a live tweet. Users are places in [`Briefs::users`].
+/// What the rules have yet to ask about a live tweet. Users are places in [`Briefs::users`].
 struct Brief {
     passed: Passed,
-    author: usize,
+    /// A friend stream's candidates are by nobody whom its reader has muted or blocked, so only
+    /// another viewer needs this.
+    author: Option<usize>,
     original_author: Option<usize>,
+    /// Someone whom the reader must follow to be shown this reply.
     reply_to_user: Option<usize>,
 }
 
@@ -95,25 +98,31 @@ struct Briefs {
 }
 
 impl Briefs {
-    fn new(ids: &[Id], tweets: &Tweets<'_, '_>) -> Self {
-        let mut all = Self::default();
+    fn new(ids: &[Id], tweets: &Tweets<'_, '_>, rules: Rules<'_>) -> Self {
+        let mut all = Self { briefs: Vec::with_capacity(ids.len()), ..Self::default() };
         for (&id, found) in ids.iter().zip(tweets.found) {
             let Found::Live(tweet) = found else {
                 all.in_flight = all.in_flight.or((*found == Found::Unknown).then_some(id));
                 continue;
             };
             let (original, is_reply) = (tweets.original(tweet), tweet.reply_to().is_some());
-            let reply_to_user = tweet.talk.as_ref().and_then(|talk| talk.reply_to_user);
-            all.is_provisional |=
-                original == Some(Found::Unknown) || (is_reply && reply_to_user.is_none());
+            let original_author = original.and_then(Found::live).map(|original| original.author);
+            let is_others_reply = is_reply && rules.reader.is_some_and(|it| it != tweet.author);
+            let to = tweet.talk.as_ref().and_then(|talk| talk.reply_to_user);
+            let is_orphan = is_others_reply && to.is_none();
+            all.is_provisional |= is_orphan || original == Some(Found::Unknown);
+            let is_void = rules.reader.is_some() && original.is_some() && original_author.is_none();
+            if is_orphan || is_void {
+                continue;
+            }
+            let to =
+                to.filter(|&to| is_others_reply && to != tweet.author && Some(to) != rules.reader);
             let subject = tweet.repost_of().unwrap_or(id);
             let brief = Brief {
                 passed: Passed { id, subject, is_reply, is_veiled: false, is_repeat: None },
-                author: all.place(tweet.author),
-                original_author: original
-                    .and_then(Found::live)
-                    .map(|original| all.place(original.author)),
-                reply_to_user: reply_to_user.map(|user| all.place(user)),
+                author: (rules.viewer != rules.reader).then(|| all.place(tweet.author)),
+                original_author: original_author.map(|user| all.place(user)),
+                reply_to_user: to.map(|user| all.place(user)),
             };
             all.briefs.push(brief);
         }
@@ -128,24 +137,13 @@ impl Briefs {
 
 impl Brief {
     fn is_hidden(&self, relations: &[Relation], heeds_mutes: bool) -> bool {
-        let mut authors = self.original_author.into_iter().chain([self.author]);
+        let mut authors = self.original_author.into_iter().chain(self.author);
         authors.any(|user| relations[user].hides(heeds_mutes))
     }
 
-    fn is_for_friends(
-        &self,
-        reader: &str,
-        users: &[CompactString],
-        relations: &[Relation],
-    ) -> bool {
-        let author = &users[self.author];
-        let is_heard =
-            |to: usize| users[to] == reader || users[to] == *author || relations[to].follows;
+    fn is_for_friends(&self, relations: &[Relation]) -> bool {
         !self.is_hidden(relations, true)
-            && (!self.passed.is_reply
-                || author == reader
-                || self.reply_to_user.is_some_and(is_heard))
-            && (self.passed.repost_of().is_none() || self.original_author.is_some())
+            && self.reply_to_user.is_none_or(|to| relations[to].follows)
     }
 }
 
@@ -161,16 +159,18 @@ impl Reading<'_> {
         let mut patience = None;
         let Briefs { mut briefs, users, in_flight, is_provisional } = loop {
             let all = self
-                .with_originals(ids, Vec::new(), Sight::BARE, |tweets| Briefs::new(ids, &tweets))
+                .with_originals(ids, Vec::new(), Sight::BARE, |tweets| {
+                    Briefs::new(ids, &tweets, rules)
+                })
                 .await?;
             match all.in_flight.filter(|_| rules.missing != Missing::Skipped) {
                 Some(id) if self.await_body(id, rules.missing, &mut patience).await? => {}
                 _ => break all,
             }
         };
-        if let Some(reader) = rules.reader {
+        if let Some(reader) = rules.reader.filter(|_| !users.is_empty()) {
             let relations = self.relations(reader, &users).await?;
-            briefs.retain(|brief| brief.is_for_friends(reader, &users, &relations));
+            briefs.retain(|brief| brief.is_for_friends(&relations));
         }
         if let Some(viewer) = rules.viewer.filter(|_| rules.viewer != rules.reader) {
             let relations = self.relations(viewer, &users).await?;

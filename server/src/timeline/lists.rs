@@ -11,6 +11,7 @@ use std::sync::{
 use compact_str::CompactString;
 use parking_lot::Mutex;
 use roostdb_protocol::{Id, Window};
+use smallvec::SmallVec;
 use tokio::sync::watch;
 
 use super::sieve::Judged;
@@ -205,7 +206,16 @@ impl Lists {
             prefetch(reader);
             prefetch(&reader.name);
         }
-        readers().for_each(|reader| reader.list.prefetch_page());
+        let mut chatty = SmallVec::<[&Reader; 16]>::new();
+        for reader in readers() {
+            reader.list.prefetch_page();
+            chatty.extend(reader.memo.lock().as_deref().map(prefetch_all).map(|()| reader));
+        }
+        let each_memo = |step: fn(&Judged)| {
+            chatty.iter().for_each(|it| it.memo.lock().iter().for_each(|memo| step(&memo.judged)));
+        };
+        each_memo(prefetch_all);
+        each_memo(Judged::prefetch);
     }
 
     /// Fills `out`, which is empty, if the list has the whole window.

@@ -92,7 +92,8 @@ impl<'a> Reading<'a> {
             let stamp = recall.as_ref().map(|recall| recall.stamp);
             let page = Sieve::page(self, stream, rules, options, recall.take()).await?;
             let ids: Vec<Id> = page.iter().map(|entry| entry.id).collect();
-            let originals = page.iter().filter_map(|entry| entry.repost_of()).collect();
+            let mut originals = Vec::with_capacity(page.len());
+            originals.extend(page.iter().filter_map(|entry| entry.repost_of()));
             if self.write_page(&ids, originals, rules, options.ids_only, |_| true, out).await? {
                 return Ok(());
             }

@@ -9,7 +9,7 @@ use std::{collections::VecDeque, sync::Arc};
 use roostdb_protocol::{
     Code, Error, Id, PageOptions, Window,
     command::Stream,
-    limits::{MAX_PAGE, MAX_SCAN},
+    limits::{DEFAULT_PAGE, MAX_PAGE, MAX_SCAN},
 };
 
 use super::{
@@ -17,6 +17,7 @@ use super::{
     judge::{Missing, Passed},
     lists::Recall,
 };
+use crate::store::collections::prefetch;
 
 /// A repost is left out if its tweet is among this many entries below it.
 const LOOKBACK: usize = 40;
@@ -34,6 +35,16 @@ pub struct Judged {
 impl Judged {
     pub fn memory(&self) -> usize {
         size_of::<Self>() + self.passed.capacity() * size_of::<Passed>()
+    }
+
+    /// Starts loading the verdicts that a usual page reads.
+    pub fn prefetch(&self) {
+        let entries_a_line = 64 / size_of::<Passed>();
+        self.passed
+            .iter()
+            .take(DEFAULT_PAGE + DEFAULT_PAGE / 4)
+            .step_by(entries_a_line)
+            .for_each(prefetch);
     }
 }
 
@@ -97,6 +108,11 @@ impl<'s> Sieve<'s> {
         let (judged, fresh) = memo.unwrap_or_else(|| {
             (unread(Window { lowest, highest: window.highest, ..whole }), Vec::new())
         });
+        judged.prefetch();
+        // Once the list lets go of the verdicts, they are added to without a copy.
+        if let Some((reader, stamp)) = rules.reader.zip(stamp).filter(|_| !fresh.is_empty()) {
+            reading.lists.read().lists.remember(reader, stamp, None);
+        }
         let mut sieve = Self::new(reading, stream, rules, judged);
         sieve.put_on_top(&fresh).await?;
         let page = sieve.newest(options).await?;
@@ -127,7 +143,12 @@ impl<'s> Sieve<'s> {
             match self.judged.passed.get(next).copied() {
                 Some(entry) if entry.id < window.lowest => break,
                 Some(entry) => {
-                    if entry.id <= window.highest && self.is_shown(next, options).await? {
+                    let is_shown = match self.verdict(entry, options) {
+                        _ if entry.id > window.highest => false,
+                        Some(is_shown) => is_shown,
+                        None => !Box::pin(self.is_repeat(next)).await?,
+                    };
+                    if is_shown {
                         page.push(entry);
                     }
                     next += 1;
@@ -156,22 +177,28 @@ impl<'s> Sieve<'s> {
         Ok(page)
     }
 
+    /// Whether an entry is shown, unless that depends on the entries below it.
     #[inline]
-    async fn is_shown(&mut self, at: usize, options: PageOptions<'_>) -> Result<bool, Error> {
-        let entry = self.judged.passed[at];
+    fn verdict(&self, entry: Passed, options: PageOptions<'_>) -> Option<bool> {
         let is_repost = entry.repost_of().is_some();
         if entry.is_veiled
             || (entry.is_reply && options.no_replies)
             || (is_repost && options.no_reposts)
         {
-            return Ok(false);
+            return Some(false);
         }
-        Ok(match entry.is_repeat {
-            Some(is_repeat) => !is_repeat,
-            None => {
-                !(is_repost && self.rules.reader.is_some() && Box::pin(self.is_repeat(at)).await?)
-            }
-        })
+        if is_repost && self.rules.reader.is_some() {
+            entry.is_repeat.map(|it| !it)
+        } else {
+            Some(true)
+        }
+    }
+
+    async fn is_shown(&mut self, at: usize, options: PageOptions<'_>) -> Result<bool, Error> {
+        match self.verdict(self.judged.passed[at], options) {
+            Some(is_shown) => Ok(is_shown),
+            None => Ok(!Box::pin(self.is_repeat(at)).await?),
+        }
     }
 
     async fn is_repeat(&mut self, at: usize) -> Result<bool, Error> {
@@ -242,12 +269,12 @@ impl<'s> Sieve<'s> {
     /// The verdicts from `newest` down. A stream of plain tweets is quicker to read without them.
     fn into_memo(self, newest: Id) -> Option<Arc<Judged>> {
         let Judged { mut passed, mut below } = Arc::unwrap_or_clone(self.judged);
-        passed.retain(|entry| entry.id <= newest);
+        while passed.pop_front_if(|entry| entry.id > newest).is_some() {}
         if let Some(first_cut) = passed.get(REMEMBERED) {
             below = Some(Window { highest: first_cut.id, ..Window::newest(0) });
             passed.truncate(REMEMBERED);
         }
-        passed.shrink_to_fit();
+        passed.shrink_to(passed.len() + passed.len() / 4);
         let below = below.map(|below| Window { highest: below.highest.min(newest), ..below });
         let is_plain = passed.len() >= self.scanned
             && passed.iter().all(|entry| !entry.is_reply && entry.repost_of().is_none());
