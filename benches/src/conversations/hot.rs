@@ -106,7 +106,7 @@ impl Suite<'_> {
         let put = |nth: u32| Counted(format!("TWEET.PUT {} talker words", u64::from(nth) + 2), 1);
         perform_all(&roost, Shape::BULK, (0..heap).map(put)).await?;
         let erasure = format!("erasing a user with {many} tweets");
-        let took = self.beside(&roost, &erasure, erase(&mut connection, "talker")).await?;
+        let took = self.beside(&roost, &erasure, erase(&roost, "talker")).await?;
         self.report.figure(Figure::new(format!("Time for {erasure}"), took.as_secs_f64(), " s"));
         Ok(())
     }
@@ -139,9 +139,12 @@ impl Suite<'_> {
     }
 }
 
-async fn erase(connection: &mut Connection, user: &str) -> Result<()> {
+async fn erase(roost: &Roost, user: &str) -> Result<()> {
+    let mut connection = Connection::open(roost.servers()[0].address).await?;
     while let Err(error) = connection.call(&["USER.ERASE", user]).await {
         ensure!(format!("{error:#}").contains("partly erased"), error);
+        // A connection does not get past an error reply.
+        connection = Connection::open(roost.servers()[0].address).await?;
     }
     let mut info = connection.call(&["USER.INFO", user]).await?;
     info.array()?;
