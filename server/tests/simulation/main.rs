@@ -19,7 +19,7 @@ const USUAL_SEEDS: Range<u64> = 0..33;
 const SEEDS_FOR_EVERY_FAULT: u64 = 300;
 
 /// What any few dozen seeds come upon.
-const COMMON_EVENTS: [&str; 8] = [
+const COMMON_EVENTS: [&str; 9] = [
     "call answered",
     "call refused",
     "call unknown",
@@ -28,6 +28,7 @@ const COMMON_EVENTS: [&str; 8] = [
     "page checked",
     "snapshot received",
     "snapshot saved",
+    "tweet polled",
 ];
 
 #[test]
@@ -59,7 +60,10 @@ fn the_promises_hold_under_faults() {
     }
     if seeds.end - seeds.start >= SEEDS_FOR_EVERY_FAULT {
         expected.extend(Fault::ALL.map(Fault::event));
-        expected.extend(["damage named", "leader kept", "torn write"].map(String::from));
+        expected.extend(
+            ["damage named", "leader kept", "polled below a seen ID", "torn write"]
+                .map(String::from),
+        );
     }
     expected.retain(|event| !counts.contains_key(event));
     assert!(expected.is_empty(), "these never happened: {expected:?}");

@@ -1,4 +1,4 @@
-//! What the clients do, and how their answers are judged. Each feature is one file.
+//! What the clients do, and how their answers are judged. Each feature is one module.
 //!
 //! While faults strike, workers call [`Feature::act`] and the features only record what came back.
 //! Once the deployment is at rest, [`Feature::settle`] asks what became of the writes whose outcome
@@ -7,6 +7,7 @@
 
 mod actor;
 pub mod chance;
+mod conversations;
 mod graph;
 pub mod health;
 mod ids;
@@ -78,6 +79,7 @@ fn features() -> Vec<(u32, Box<dyn Feature>)> {
         (2, Box::new(graph::Graph::default())),
         (6, Box::new(streams::Streams::default())),
         (2, Box::new(search::Search::default())),
+        (5, Box::new(conversations::Conversations::default())),
         (4, Box::new(keys::Keys::default())),
         (1, Box::new(lists::Lists::default())),
         (1, Box::new(ids::Ids::default())),
