@@ -15,7 +15,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     io,
     ops::Range,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use parking_lot::Mutex;
@@ -38,6 +38,8 @@ pub struct Log {
     cache_bytes: usize,
     state: Mutex<State>,
     work: Notify,
+    /// Why a frame was not written. One who waited for it may be the first to stop the node.
+    failure: OnceLock<String>,
 }
 
 /// Writes the frames. Nothing becomes durable unless [`Flusher::run`] runs.
@@ -98,7 +100,13 @@ impl Log {
             span: (tail.oldest(), tail.next().file),
             wanted_file: 0,
         });
-        let log = Arc::new(Self { files, cache_bytes, state, work: Notify::new() });
+        let log = Arc::new(Self {
+            files,
+            cache_bytes,
+            state,
+            work: Notify::new(),
+            failure: OnceLock::new(),
+        });
         Ok((log.clone(), Flusher { log, tail }))
     }
 
@@ -130,7 +138,8 @@ impl Log {
     ) -> io::Result<()> {
         let (done, durable) = oneshot::channel();
         self.write(shard, changes, move || _ = done.send(()));
-        durable.await.map_err(|_| io::Error::other("the log has stopped"))
+        let cause = || self.failure.get().map_or("the log has stopped", String::as_str);
+        durable.await.map_err(|_| io::Error::other(cause()))
     }
 
     /// The mark rides in the next frame, after the entries it names, and costs no sync of its own.
@@ -256,10 +265,11 @@ impl Flusher {
                 let mut place = tail.next();
                 if bytes.len() > HEADER_BYTES {
                     let _timer = meters::LOG_SYNCS.start(1);
+                    let note = |error: &io::Error| _ = writer.failure.set(error.to_string());
                     if rolls {
-                        tail.roll()?;
+                        tail.roll().inspect_err(note)?;
                     }
-                    place = tail.append(&mut bytes)?;
+                    place = tail.append(&mut bytes).inspect_err(note)?;
                 }
                 writer.note_written(&entries, place, needed);
                 on_durable.into_iter().for_each(|callback| callback());
