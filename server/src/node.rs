@@ -44,6 +44,8 @@ pub struct Node {
     cluster: Arc<Cluster>,
     pub service: Arc<Service>,
     tasks: JoinSet<io::Result<()>>,
+    /// Apart from the others, as it must outlive the replicas.
+    flushing: JoinSet<io::Result<()>>,
 }
 
 impl Node {
@@ -53,8 +55,8 @@ impl Node {
         let (disk_env, disk_settings) = (env.clone(), settings.clone());
         let open = move || open_directory(&disk_env, &membership, &disk_settings);
         let (roster, log, flusher) = offload(&*env.disk, open).await?;
-        let mut tasks = JoinSet::new();
-        tasks.spawn(flusher.run());
+        let (mut tasks, mut flushing) = (JoinSet::new(), JoinSet::new());
+        flushing.spawn(flusher.run());
         let setup = settings.setup(&roster.layout);
         let secret = settings.peer_secret.clone().or(settings.password.clone()).unwrap_or_default();
         let peers = Arc::new(Peers::new(Doorman::new(&env, roster, secret).into()));
@@ -62,7 +64,7 @@ impl Node {
             Host { setup, disk: env.disk.clone(), log, peers, heartbeat: settings.heartbeat };
         let cluster = tokio::select! {
             biased;
-            failure = first_failure(&mut tasks) => return Err(failure),
+            failure = first_failure(&mut flushing) => return Err(failure),
             cluster = Cluster::open(env.clone(), settings, host) => cluster?,
         };
         let listener = env.network.listen(&listen).await.map_err(|error| {
@@ -76,7 +78,7 @@ impl Node {
         lists.spawn(&mut tasks);
         let service = Arc::new(Service::new(cluster.clone(), lists));
         tasks.spawn(net::listen(listener, service.clone()));
-        Ok(Self { addr, cluster, service, tasks })
+        Ok(Self { addr, cluster, service, tasks, flushing })
     }
 
     pub fn addr(&self) -> SocketAddr {
@@ -95,10 +97,16 @@ impl Node {
         };
         tokio::select! {
             biased;
+            failure = first_failure(&mut self.flushing) => return Err(failure),
             failure = first_failure(&mut self.tasks) => return Err(failure),
             () = leave => {}
         }
-        cluster.close().await
+        // If the log fails now, closing never ends, or fails without the cause.
+        tokio::select! {
+            biased;
+            failure = first_failure(&mut self.flushing) => Err(failure),
+            Ok(()) = cluster.close() => Ok(()),
+        }
     }
 }
 

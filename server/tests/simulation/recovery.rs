@@ -1,4 +1,4 @@
-//! The log alone on the simulated disk, with a fault at each of its steps in turn.
+//! A failed sync, at each of the log's steps in turn.
 
 use std::{io, sync::Arc};
 
@@ -7,12 +7,17 @@ use roostdb::{
         log::{Body, Change, Entry, Files, Log, LogId},
         roster::Identity,
     },
-    layout::ShardId,
+    layout::{ShardId, Topology},
+    settings::Settings,
 };
 
 use crate::{
     workload::chance,
-    world::disk::{Blow, Disk, Fuse},
+    world::{
+        World,
+        disk::{Blow, Disk, Fuse},
+        network::addr_of,
+    },
 };
 
 const SHARD: ShardId = ShardId(0);
@@ -49,5 +54,25 @@ async fn a_failed_sync_and_a_restart_lose_nothing_at_the_next_power_cut() {
         append(&files, &mut acknowledged).await.unwrap();
         disk.state().cut_power();
         append(&files, &mut acknowledged).await.unwrap();
+    }
+}
+
+/// The host fails a node that stops without naming the cause.
+#[test]
+fn a_node_whose_log_fails_while_it_is_stopping_exits_with_the_cause() {
+    for (delay, changes_left) in (0..40).flat_map(|delay| (1..3).map(move |nth| (delay, nth))) {
+        chance::seed(delay);
+        let topology = Topology::single(vec![addr_of(0)], Some(3));
+        let mut world = World::new(&topology, &Settings::default());
+        world.hosts[0].down_until = 0;
+        world.pass(1 + delay);
+        let fuse = Fuse { blow: Blow::FailedSync, part: "log-", changes_left };
+        world.hosts[0].disk.state().fuse = Some(fuse);
+        world.hosts[0].stop();
+        let exits = (0..1000).any(|_| {
+            world.pass(1);
+            !world.hosts[0].is_running()
+        });
+        assert!(exits, "the node hangs when it is stopped after {delay} ms");
     }
 }
