@@ -38,6 +38,8 @@ const MODEST_BYTES: usize = 512 * 1024;
 const STALL: Duration = Duration::from_secs(120);
 /// A socket that is closed with unread input is reset, and the client may lose the last reply.
 const LINGER: Duration = Duration::from_secs(1);
+/// What is held is cut into pieces of one small size, which the allocator reuses without gaps.
+const PIECE_BYTES: usize = 32 * 1024;
 const FIRST_READ_BYTES: usize = 2048;
 const LARGEST_READ_BYTES: usize = 256 * 1024;
 const SPARE_BYTES: usize = 512 * 1024;
@@ -141,7 +143,7 @@ impl<'a> Wire<'a> {
         if !rest.is_empty() {
             self.unsent_bytes += rest.len();
             self.check_ceiling()?;
-            self.unsent.push_back(Bytes::copy_from_slice(rest));
+            self.unsent.extend(rest.chunks(PIECE_BYTES).map(Bytes::copy_from_slice));
         }
         replies.clear();
         if self.unsent.is_empty() {
@@ -178,11 +180,14 @@ impl<'a> Wire<'a> {
                 if self.has_ended || self.early_bytes >= HELD_REQUEST_BYTES || !self.recharge() {
                     return Poll::Pending;
                 }
-                let mut early = Vec::with_capacity(LARGEST_READ_BYTES);
-                if ready!(self.poll_read(cx, &mut early))? {
-                    early.shrink_to_fit();
-                    self.early_bytes += early.capacity();
-                    self.early.push_back(early);
+                let mut early = Vec::with_capacity(PIECE_BYTES);
+                self.has_ended = ready!(pin!(self.socket.read_buf(&mut early)).poll(cx))? == 0;
+                match self.early.back_mut() {
+                    Some(last) if last.len() + early.len() <= PIECE_BYTES => last.extend(early),
+                    _ => {
+                        self.early_bytes += early.capacity();
+                        self.early.push_back(early);
+                    }
                 }
             }
             Poll::Ready(Ok(()))
