@@ -20,7 +20,7 @@ pub enum Fact<'a> {
         time_ms: u64,
         content: Content<'a>,
     },
-    /// A deleted tweet that has replies is still part of their threads.
+    /// A deleted tweet that is a reply, or has replies, is still part of a thread.
     Deleted {
         id: Id,
         has_replies: bool,
@@ -100,9 +100,13 @@ impl Shard {
             }
         }
         self.tweets.deleted().try_for_each(|id| {
-            let answered = self.reactions.get(&id).filter(|all| all.replies.len() > 0);
-            let reply_to = answered.and_then(|all| all.reply_to);
-            each(Fact::Deleted { id, has_replies: answered.is_some(), reply_to })
+            let reactions = self.reactions.get(&id);
+            let has_replies = reactions.is_some_and(|all| all.replies.len() > 0);
+            each(Fact::Deleted {
+                id,
+                has_replies,
+                reply_to: reactions.and_then(|all| all.reply_to),
+            })
         })
     }
 }

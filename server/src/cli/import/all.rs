@@ -203,8 +203,11 @@ impl Export<'_> {
 }
 
 async fn stand_in(client: &Client, deleted: &Deleted) -> Result<bool, Error> {
-    let Deleted { id, author: Some(author), reply_to } = deleted else { return Ok(false) };
-    let empty = Tweet { id: *id, author: author.clone(), reply_to: *reply_to, ..Tweet::default() };
+    let Deleted { id, author, reply_to } = deleted;
+    // No reply shows the author of a deleted reply that has none, so any name will do.
+    let author = author.clone().or(reply_to.map(|_| "deleted".into()));
+    let Some(author) = author else { return Ok(false) };
+    let empty = Tweet { id: *id, author, reply_to: *reply_to, ..Tweet::default() };
     match put(client, &empty).await {
         // An earlier export has put the tweet itself there.
         Err(error) if error.code() == Some(Code::Conflict) => Ok(false),
