@@ -190,6 +190,13 @@ impl Deployment {
         let mut deployment = Self::new(clusters, nodes, shards, flags);
         deployment.nodes.iter_mut().rev().for_each(Node::spawn);
         deployment.await_healthy();
+        // A majority can be serving a moment before the last founder has met everyone.
+        for mut conn in deployment.nodes.iter().map(Node::connect) {
+            eventually("every replica has joined", || {
+                let replicas = conn.ask("CLUSTER STATUS");
+                replicas.items().iter().all(|shard| shard.field("applied").int() > 0).then_some(())
+            });
+        }
         deployment
     }
 
