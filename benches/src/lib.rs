@@ -10,16 +10,14 @@
 pub mod cluster;
 pub mod conversations;
 pub mod data;
-pub mod failover;
-pub mod load;
 pub mod memory;
 pub mod node;
 pub mod options;
-pub mod process;
 pub mod report;
-pub mod resp;
 #[cfg(feature = "search-peers")]
 pub mod search;
 pub mod spill;
 pub mod stores;
 pub mod timeline;
+
+pub use roostdb_sim::harness::{failover, load, process, resp};

@@ -1,10 +1,9 @@
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::{Parser, Subcommand};
 use roostdb_bench::options::Options;
 use roostdb_bench::process::Tether;
 use roostdb_bench::report::Report;
 use roostdb_bench::{cluster, conversations, data, node};
-use tokio::signal::unix::{SignalKind, signal};
 
 /// Starts roostdb and its peers on loopback, runs the same work on each and prints the results.
 ///
@@ -59,20 +58,10 @@ fn main() -> Result<()> {
     }
 }
 
-/// Prints what the suite measured even if it then failed. A signal drops the suite, which ends
-/// its servers and removes their data.
+/// Prints what the suite measured even if it then failed.
 fn run(options: &Options, suite: impl AsyncFnOnce(&mut Report) -> Result<()>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut report = Report::default();
-    let outcome = runtime.block_on(async {
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let mut terminate = signal(SignalKind::terminate())?;
-        tokio::select! {
-            outcome = suite(&mut report) => outcome,
-            _ = interrupt.recv() => Err(anyhow!("interrupted")),
-            _ = terminate.recv() => Err(anyhow!("terminated")),
-        }
-    });
+    let outcome = roostdb_sim::harness::run(suite(&mut report));
     report.failure = outcome.as_ref().err().map(|error| format!("{error:#}"));
     if options.json {
         println!("{}", serde_json::to_string_pretty(&report)?);

@@ -3,7 +3,6 @@
 use anyhow::Result;
 
 use crate::load::Store;
-use crate::process::Server;
 use crate::report::{Figure, Report, Target, rounded};
 use crate::stores::{Redis, Roost};
 use crate::timeline::{History, LIST_CAP, Stage, on_redis, on_roost};
@@ -102,5 +101,5 @@ async fn grow(store: &impl Store, load: impl Future<Output = Result<()>>) -> Res
 
 async fn resident(store: &impl Store) -> Result<f64> {
     store.settle().await?;
-    Ok(store.servers().iter().map(Server::resident_bytes).sum::<Result<u64>>()? as f64)
+    Ok(store.resident_bytes()? as f64)
 }

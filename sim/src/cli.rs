@@ -60,6 +60,9 @@ enum Command {
         #[command(flatten)]
         common: Common,
     },
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Tether(crate::harness::process::Tether),
 }
 
 #[derive(Args)]
@@ -147,7 +150,7 @@ impl Command {
             }
             #[cfg(target_os = "linux")]
             Self::Calibrate { server, out } => {
-                let calibration = crate::lab::calibrate(&server.program()?, &progress())?;
+                let calibration = crate::harness::run(crate::lab::calibrate(&server.program()?))?;
                 let profile = toml::to_string(&calibration.profile)?;
                 let text = format!(
                     "# Written by `roostdb-sim calibrate`.\n# {}\n\n{profile}",
@@ -159,8 +162,8 @@ impl Command {
             }
             #[cfg(target_os = "linux")]
             Self::Validate { server, common } => {
-                let validation =
-                    crate::lab::validate(&server.program()?, &common.profile()?, &progress())?;
+                let (program, profile) = (server.program()?, common.profile()?);
+                let validation = crate::harness::run(crate::lab::validate(&program, &profile))?;
                 let passed = validation.passed;
                 common.answer(&[validation], |all| all[0].table().to_string())?;
                 anyhow::ensure!(
@@ -169,6 +172,8 @@ impl Command {
                 );
                 Ok(())
             }
+            #[cfg(target_os = "linux")]
+            Self::Tether(tether) => Err(tether.exec()),
         }
     }
 }

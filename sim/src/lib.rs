@@ -1,11 +1,13 @@
-//! Capacity simulations for roostdb, and the workload generator that they share with the
-//! benchmarks.
+//! Capacity simulations for roostdb, and the workload generator and the harness that they share
+//! with the benchmarks.
 
 mod solve;
 pub mod workload;
 
 #[cfg(feature = "simulator")]
 pub mod cli;
+#[cfg(all(feature = "harness", target_os = "linux"))]
+pub mod harness;
 #[cfg(feature = "simulator")]
 mod inputs;
 #[cfg(all(feature = "simulator", target_os = "linux"))]

@@ -2,13 +2,7 @@
 
 mod etcd;
 mod redis;
-mod roost;
-mod router;
 
 pub use etcd::Etcd;
 pub use redis::{Redis, RedisSession};
-pub use roost::Roost;
-pub use router::{Router, SlotRange};
-
-/// The size of a replicated store.
-pub const CLUSTER_NODES: usize = 3;
+pub use roostdb_sim::harness::{CLUSTER_NODES, Roost, Router};

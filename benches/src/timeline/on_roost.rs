@@ -2,11 +2,12 @@
 
 use anyhow::{Result, ensure};
 use roostdb_protocol::Slot;
+pub use roostdb_sim::harness::Command;
 
 use super::{History, Name, Op, PAGE, Seen, Stage, Stream, Tweet};
-use crate::load::{Session, Shape, perform_all};
+use crate::load::{Shape, perform_all};
 use crate::resp::{Reply, Requests};
-use crate::stores::{Roost, Router};
+use crate::stores::Roost;
 
 /// `ID.NEXT`, which has no counterpart in Redis.
 #[derive(Clone, Copy)]
@@ -19,15 +20,6 @@ struct Follow<'a> {
     user: &'a Name,
     targets: &'a [u32],
     users: &'a [Name],
-}
-
-/// A request to the leader of one slot, and the check of its reply.
-pub trait Command {
-    fn slot(&self) -> Slot;
-
-    fn encode(&self, requests: &mut Requests);
-
-    fn check(&self, reply: Reply<'_>) -> Result<()>;
 }
 
 pub async fn load(roost: &Roost, history: &History<'_>) -> Result<()> {
@@ -49,19 +41,6 @@ pub async fn load_stage(roost: &Roost, history: &History<'_>, stage: Stage) -> R
         return perform_all(roost, FOLLOWS, follows).await;
     }
     perform_all(roost, Shape::BULK, history.tweets_of(stage).map(Tweet::post)).await
-}
-
-impl<C: Command> Session<C> for Router {
-    async fn perform(&mut self, batch: &[C]) -> Result<()> {
-        for command in batch {
-            command.encode(self.requests(command.slot()));
-        }
-        self.send().await?;
-        for command in batch {
-            command.check(self.reply(command.slot()).await?)?;
-        }
-        Ok(())
-    }
 }
 
 impl Command for Op<'_> {

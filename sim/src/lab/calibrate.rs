@@ -1,19 +1,21 @@
-//! Runs pure loads on several deployments, and fits the prices that explain them all.
+//! Runs loads on several deployments, and fits the prices that explain them all.
 
 use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use crate::harness::failover::{Replicated, outages};
+use crate::harness::load::Store;
+use crate::harness::process::Cores;
+use crate::harness::resp::Connection;
+use crate::harness::{CLUSTER_NODES, Roost};
 use anyhow::{Context, Result};
-use indicatif::ProgressBar;
 
-use super::connection::Connection;
-use super::deployment::{field, until};
 use super::fit::{fit, misfit};
 use super::rig::{FRIEND_PAGES, Load, POSTS, Rig, Shape, Trial, USER_PAGES};
 use crate::model::{Item, Profile, Tally, Task};
 use crate::units::{bytes, percent};
-use crate::workload::user_name;
+use crate::workload::Mix;
 
 /// Between them they vary each count that has a price apart from the others.
 const SHAPES: [Shape; 7] = [
@@ -22,25 +24,26 @@ const SHAPES: [Shape; 7] = [
         shards: 1,
         users: 100_000,
         following: 100,
-        tweets: 2_000_000,
+        tweets: 1_500_000,
         tweet_bytes: 200,
     },
-    Shape { nodes: 1, shards: 1, users: 20_000, following: 20, tweets: 6_000_000, tweet_bytes: 30 },
+    Shape { nodes: 1, shards: 1, users: 20_000, following: 20, tweets: 4_000_000, tweet_bytes: 30 },
     Shape {
         nodes: 1,
         shards: 16,
         users: 400_000,
         following: 12,
-        tweets: 2_000_000,
+        tweets: 1_200_000,
         tweet_bytes: 40,
     },
-    Shape { nodes: 3, shards: 3, users: 30_000, following: 300, tweets: 400_000, tweet_bytes: 400 },
-    Shape { nodes: 3, shards: 9, users: 25_000, following: 30, tweets: 800_000, tweet_bytes: 80 },
-    Shape { nodes: 4, shards: 8, users: 50_000, following: 50, tweets: 600_000, tweet_bytes: 240 },
-    Shape { nodes: 6, shards: 6, users: 50_000, following: 100, tweets: 700_000, tweet_bytes: 160 },
+    Shape { nodes: 3, shards: 3, users: 30_000, following: 300, tweets: 300_000, tweet_bytes: 400 },
+    Shape { nodes: 3, shards: 9, users: 25_000, following: 30, tweets: 700_000, tweet_bytes: 80 },
+    Shape { nodes: 4, shards: 8, users: 50_000, following: 50, tweets: 400_000, tweet_bytes: 240 },
+    Shape { nodes: 6, shards: 6, users: 40_000, following: 100, tweets: 400_000, tweet_bytes: 160 },
 ];
-/// One client shows what a request costs alone; many, what batching saves.
-const LOADS: [Load; 10] = [
+/// One client shows what a request costs alone; many, what batching saves; and mixes, what
+/// it costs to take turns.
+const LOADS: [Load; 13] = [
     Load::new(FRIEND_PAGES, 1, 1),
     Load::new(FRIEND_PAGES, 1, 1).stale(),
     Load::new(FRIEND_PAGES, 48, 1),
@@ -51,8 +54,13 @@ const LOADS: [Load; 10] = [
     Load::new(POSTS, 12, 1),
     Load::new(POSTS, 48, 1),
     Load::new(POSTS, 48, 16),
+    Load::new(Mix { friend_pages: 24, user_pages: 0, posts: 1 }, 48, 2),
+    Load::new(Mix { friend_pages: 3, user_pages: 0, posts: 1 }, 48, 16),
+    Load::new(Mix { friend_pages: 1, user_pages: 0, posts: 2 }, 12, 4).stale(),
 ];
-const TRIAL_TIME: Duration = Duration::from_millis(500);
+const ROUND_TIME: Duration = Duration::from_millis(200);
+const IDLE_TIME: Duration = Duration::from_secs(1);
+const KILLS: u16 = 3;
 const TIMED_POSTS: usize = 1000;
 
 /// A profile, and how well it explains the measurements that it came from.
@@ -61,39 +69,36 @@ pub struct Calibration {
     pub fit: String,
 }
 
-pub fn calibrate(program: &Path, progress: &ProgressBar) -> Result<Calibration> {
-    progress.set_length((SHAPES.len() * (LOADS.len() + 1)) as u64);
+pub async fn calibrate(program: &Path) -> Result<Calibration> {
     let mut profile = Profile { hardware: hardware()?, ..Profile::shipped() };
     let (mut weights, mut trials): (Vec<(Tally<Item>, f64)>, Vec<Trial>) = Default::default();
-    let mut failovers: Vec<f64> = Vec::new();
     for (number, shape) in SHAPES.into_iter().enumerate() {
-        progress.set_message(shape.to_string());
-        let mut rig = Rig::start(program, shape)?;
+        eprintln!("{} of {}: {shape}", number + 1, SHAPES.len());
+        let mut rig = Rig::start(program, shape).await?;
         if number == 0 {
-            profile.server = format!("roostdb {}", rig.deployment.info(0, "roostdb_version")?);
-            weights.push(rig.weigh()?);
+            let info = open(&rig.roost).await?.info().await?;
+            profile.server = format!("roostdb {}", info.text("roostdb_version")?);
+            weights.push(rig.weigh().await?);
         }
-        rig.load_follows()?;
-        weights.push(rig.weigh()?);
-        trials.push(rig.load_tweets()?);
-        weights.push(rig.weigh()?);
-        trials.push(rig.warm()?);
-        weights.extend([rig.weigh()?, rig.weigh_lists()?]);
-        progress.inc(1);
+        rig.load_follows().await?;
+        weights.push(rig.weigh().await?);
+        trials.push(rig.load_tweets().await?);
+        weights.push(rig.weigh().await?);
+        trials.push(rig.warm().await?);
+        weights.extend([rig.weigh().await?, rig.weigh_lists().await?]);
         for load in LOADS {
-            let trial = rig.run(load, TRIAL_TIME).with_context(|| format!("{shape}: {load:?}"))?;
-            trials.push(trial);
-            progress.inc(1);
+            let trial = rig.sample(load, ROUND_TIME).await;
+            trials.push(trial.with_context(|| format!("{shape}: {load:?}"))?);
         }
         if number == 0 {
-            profile.sync_seconds = time_sync(&rig)?;
-            profile.restart_seconds_per_gb = time_restart(&mut rig)?;
+            profile.sync_seconds = time_sync(&rig.roost).await?;
+            profile.restart_seconds_per_gb = time_restart(&mut rig.roost).await?;
         } else if shape.nodes > 1 {
-            trials.push(rig.idle(4 * TRIAL_TIME)?);
-            failovers.push(time_failover(&mut rig)?);
+            trials.push(rig.idle(IDLE_TIME).await?);
         }
     }
-    profile.failover_seconds = failovers.iter().sum::<f64>() / failovers.len() as f64;
+    let mut cluster = Roost::start(program, &Cores::one_apart()?, CLUSTER_NODES, None).await?;
+    profile.failover_seconds = outages(&mut cluster, KILLS).await?[usize::from(KILLS / 2)];
     profile.bytes = fit(&weights);
     let (cpu_misfit, profile) = fit_cpu(&trials, &profile);
     let fit = format!(
@@ -110,10 +115,7 @@ pub fn calibrate(program: &Path, progress: &ProgressBar) -> Result<Calibration> 
 fn fit_cpu(trials: &[Trial], measured: &Profile) -> (f64, Profile) {
     let attempt = |step: i32| {
         let mut profile = Profile { gathering: 0.8_f64.powi(step), ..measured.clone() };
-        let observe = |trial: &Trial| {
-            let tasks = trial.work(trial.rate(), &profile).tasks;
-            (tasks, trial.cpu_seconds / trial.seconds * 1e9)
-        };
+        let observe = |trial: &Trial| (trial.work(trial.rate, &profile).tasks, trial.busy * 1e9);
         let observations: Vec<(Tally<Task>, f64)> = trials.iter().map(observe).collect();
         profile.cpu_nanoseconds = fit(&observations);
         (misfit(&observations, &profile.cpu_nanoseconds), profile)
@@ -122,12 +124,12 @@ fn fit_cpu(trials: &[Trial], measured: &Profile) -> (f64, Profile) {
 }
 
 /// The lowest decile, which other programs on the machine hardly move.
-fn time_sync(rig: &Rig) -> Result<f64> {
-    let mut connection = Connection::open(rig.deployment.addresses[0])?;
+async fn time_sync(roost: &Roost) -> Result<f64> {
+    let mut connection = open(roost).await?;
     let mut times: Vec<Duration> = Vec::new();
     for _ in 0..TIMED_POSTS {
         let start = Instant::now();
-        connection.ask(&["TWEET.POST", "timer", "now"])?;
+        connection.call(&["TWEET.POST", "timer", "now"]).await?;
         times.push(start.elapsed());
     }
     times.sort();
@@ -135,20 +137,21 @@ fn time_sync(rig: &Rig) -> Result<f64> {
 }
 
 /// The files are still in the page cache, so this is the work of loading and not the disk's.
-fn time_restart(rig: &mut Rig) -> Result<f64> {
-    rig.deployment.kill(0)?;
-    rig.deployment.revive(0)?;
-    Connection::open(rig.deployment.addresses[0])?.ask(&["STREAM.USER", &user_name(0)])?;
-    Ok(rig.deployment.cpu()? / (rig.deployment.memory()? / 1e9))
+async fn time_restart(roost: &mut Roost) -> Result<f64> {
+    roost.server_mut(0).kill()?;
+    roost.server_mut(0).restart()?;
+    roost.await_health().await?;
+    Ok(roost.cpu_time()?.as_secs_f64() / (roost.resident_bytes()? as f64 / 1e9))
 }
 
-fn time_failover(rig: &mut Rig) -> Result<f64> {
-    let orphan = (0..).map(user_name).find(|name| rig.deployment.home(name) == 0);
-    let (orphan, survivor) = (orphan.expect("the names are endless"), rig.deployment.addresses[1]);
-    rig.deployment.kill(0)?;
-    let start = Instant::now();
-    until("a failover", || Connection::open(survivor)?.ask(&["INCR", &orphan]).map(drop))?;
-    Ok(start.elapsed().as_secs_f64())
+async fn open(roost: &Roost) -> Result<Connection> {
+    Connection::open(roost.servers()[0].address).await
+}
+
+/// The value on the first `name: value` line.
+fn field<'a>(lines: &'a str, name: &str) -> Option<&'a str> {
+    let mut pairs = lines.lines().filter_map(|line| line.split_once(':'));
+    pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
 }
 
 fn hardware() -> Result<String> {

@@ -4,8 +4,6 @@
 //! means the same on any machine. Costs are CPU time, which other programs disturb least.
 
 mod calibrate;
-mod connection;
-mod deployment;
 mod fit;
 mod rig;
 mod validate;

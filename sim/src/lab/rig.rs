@@ -1,17 +1,18 @@
 //! A real deployment beside the model of it, and the loads that are put on it.
 
+use std::iter::{repeat_with, zip};
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use crate::harness::load::{self, Clients, Measurement, Store};
+use crate::harness::process::Cores;
+use crate::harness::resp::{Reply, Requests};
+use crate::harness::{Command, Roost, SlotRange};
+use anyhow::Result;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
-use roostdb_protocol::resp::Request;
+use roostdb_protocol::Slot;
 
-use super::connection::Connection;
-use super::deployment::{Deployment, Side, take_core};
 use crate::inputs::{Consistency, Inputs, Preset};
 use crate::model::{Item, Layout, Model, Profile, Role, Tally, Traffic, Work};
 use crate::units::count;
@@ -19,9 +20,6 @@ use crate::workload::{Mix, Operation, text, user_name};
 
 /// The allocator returns freed memory to the system after a pause.
 const MEMORY_SETTLES: Duration = Duration::from_millis(1200);
-const TRIES: usize = 3;
-/// So few cannot move a result far, and one stall should not waste minutes of measuring.
-const TOLERATED_TIMEOUTS: f64 = 0.02;
 
 pub const FRIEND_PAGES: Mix = Mix { friend_pages: 1, user_pages: 0, posts: 0 };
 pub const USER_PAGES: Mix = Mix { friend_pages: 0, user_pages: 1, posts: 0 };
@@ -52,7 +50,6 @@ impl std::fmt::Display for Shape {
 #[derive(Clone, Copy, Debug)]
 pub struct Load {
     pub mix: Mix,
-    /// One, or a multiple of the nodes.
     pub connections: usize,
     pub depth: usize,
     pub consistency: Consistency,
@@ -66,6 +63,10 @@ impl Load {
     pub const fn stale(self) -> Self {
         Self { consistency: Consistency::Stale, ..self }
     }
+
+    fn shape(self) -> load::Shape {
+        load::Shape { sessions: self.connections, depth: self.depth }
+    }
 }
 
 /// A load as the model sees it, and what it took.
@@ -75,27 +76,45 @@ pub struct Trial {
     pub load: Load,
     /// For one request a second.
     pub traffic: Traffic,
-    pub requests: f64,
-    pub seconds: f64,
-    pub cpu_seconds: f64,
+    /// Requests a second.
+    pub rate: f64,
+    /// The share of their core that the nodes used.
+    pub busy: f64,
 }
 
 impl Trial {
-    pub fn rate(&self) -> f64 {
-        self.requests / self.seconds
-    }
-
     /// The model's work if the clients get `rate` requests a second done.
     pub fn work(&self, rate: f64, profile: &Profile) -> Work {
-        // By Little's law, this long passes while the other clients are served.
-        let others = ((self.load.connections - 1) * self.load.depth) as f64 / rate.max(1.0);
+        // By Little's law, this long passes while each of the other clients has one run served.
+        let run = 1.0 / self.traffic.runs(self.load.depth as f64).total();
+        let others = (self.load.connections - 1) as f64 * run / rate.max(1.0);
         let traffic = Traffic { slack: profile.gathering * others, ..self.traffic.times(rate) };
         self.model.work(&traffic, profile)
     }
 }
 
+/// A command whose first argument is a user.
+struct Request(&'static str, Vec<String>);
+
+impl Command for Request {
+    fn slot(&self) -> Slot {
+        Slot::of(&self.1[0])
+    }
+
+    fn encode(&self, requests: &mut Requests) {
+        requests.begin(1 + self.1.len()).word(self.0.as_bytes());
+        for word in &self.1 {
+            requests.word(word.as_bytes());
+        }
+    }
+
+    fn check(&self, _: Reply<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
 pub struct Rig {
-    pub deployment: Deployment,
+    pub roost: Roost,
     shape: Shape,
     /// It describes what has been loaded so far.
     model: Model,
@@ -105,7 +124,7 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn start(program: &Path, shape: Shape) -> Result<Self> {
+    pub async fn start(program: &Path, shape: Shape) -> Result<Self> {
         let inputs = Inputs {
             users: shape.users.into(),
             following: 0.0,
@@ -117,163 +136,125 @@ impl Rig {
             ..Inputs::of(Preset::default())
         };
         let layout = Layout::new(&inputs, shape.nodes)?;
-        let deployment = Deployment::start(program, layout)?;
-        Ok(Self { deployment, shape, model: Model::new(&inputs, layout), warmth: 0.0, loads: 0 })
+        let shards = Some(format!("--shards={}", shape.shards));
+        let roost = Roost::start(program, &Cores::one_apart()?, shape.nodes, shards).await?;
+        Ok(Self { roost, shape, model: Model::new(&inputs, layout), warmth: 0.0, loads: 0 })
     }
 
     /// What the model says is in memory, and the resident bytes.
-    pub fn weigh(&self) -> Result<(Tally<Item>, f64)> {
-        self.deployment.settle()?;
-        thread::sleep(MEMORY_SETTLES);
-        Ok((self.model.items(self.warmth), self.deployment.memory()?))
+    pub async fn weigh(&self) -> Result<(Tally<Item>, f64)> {
+        self.roost.settle().await?;
+        // No load runs meanwhile.
+        std::thread::sleep(MEMORY_SETTLES);
+        Ok((self.model.items(self.warmth), self.roost.resident_bytes()? as f64))
     }
 
     /// The friend lists alone, by the nodes' own count. They reuse memory that loading freed, so
     /// the resident bytes hardly show them.
-    pub fn weigh_lists(&self) -> Result<(Tally<Item>, f64)> {
-        let counted = |node| -> Result<f64> {
-            Ok(self.deployment.info(node, "memory_friend_lists")?.parse()?)
-        };
+    pub async fn weigh_lists(&self) -> Result<(Tally<Item>, f64)> {
         let items = self.model.items(self.warmth);
         let lists = items.iter().filter(|(item, _)| item.role() == Role::Leader).collect();
-        Ok((lists, (0..self.shape.nodes).map(counted).sum::<Result<f64>>()?))
+        Ok((lists, self.roost.info_sum("memory_friend_lists").await? as f64))
     }
 
-    pub fn load_follows(&mut self) -> Result<()> {
+    pub async fn load_follows(&mut self) -> Result<()> {
         let inputs = Inputs { following: self.shape.following.into(), ..self.model.inputs.clone() };
         self.model = Model::new(&inputs, self.model.layout);
-        let workload = inputs.workload();
-        self.for_each_user(Load::new(POSTS, 2 * self.shape.nodes, 16), |user| {
-            let names = [user].into_iter().chain(workload.following(user)).map(user_name);
-            Request::new(["USER.FOLLOW".to_owned()].into_iter().chain(names))
-        })?;
-        Ok(())
+        let follows = (0..self.shape.users).map(|user| {
+            let users = [user].into_iter().chain(self.model.workload.following(user));
+            Request("USER.FOLLOW", users.map(user_name).collect())
+        });
+        load::perform_all(&self.roost, load::Shape { sessions: 4, depth: 32 }, follows).await
     }
 
-    pub fn load_tweets(&mut self) -> Result<Trial> {
-        let (sent, wanted) = (AtomicUsize::new(0), self.shape.tweets);
-        self.draw_while(Load::new(POSTS, 4 * self.shape.nodes, 128), || {
-            sent.fetch_add(1, Relaxed) < wanted
-        })
+    pub async fn load_tweets(&mut self) -> Result<Trial> {
+        let load = Load::new(POSTS, 4 * self.shape.nodes, 128);
+        let posts = self.draw(load).await?.take(self.shape.tweets);
+        let measured = load::measure_all(&self.roost, load.shape(), posts).await?;
+        self.trial(load, &measured).await
     }
 
     /// Reads every friend stream for the first time.
-    pub fn warm(&mut self) -> Result<Trial> {
+    pub async fn warm(&mut self) -> Result<Trial> {
         let load = Load::new(FRIEND_PAGES, 8 * self.shape.nodes, 8);
-        let trial =
-            self.for_each_user(load, |user| Request::new(["STREAM.FRIENDS", &user_name(user)]));
+        let mut homes: Vec<Vec<u32>> = vec![Vec::new(); self.shape.nodes];
+        zip(0.., self.homes().await?).for_each(|(user, node)| homes[node].push(user));
+        let mut batches: Vec<(usize, &[u32])> =
+            homes.iter().flat_map(|users| users.chunks(load.depth).enumerate()).collect();
+        batches.sort_by_key(|&(turn, _)| turn);
+        let users = batches.into_iter().flat_map(|(_, users)| users);
+        let pages = users.map(|&user| Request("STREAM.FRIENDS", vec![user_name(user)]));
+        let measured = load::measure_all(&self.roost, load.shape(), pages).await?;
+        let trial = self.trial(load, &measured).await;
         self.warmth = 1.0;
         trial
     }
 
-    /// The fastest of a few tries, since whatever else the machine does can only slow one down.
-    pub fn run(&mut self, load: Load, duration: Duration) -> Result<Trial> {
-        let mut trials: Vec<Trial> = Vec::new();
-        for _ in 0..TRIES {
-            self.deployment.settle()?;
-            let start = Instant::now();
-            trials.push(self.draw_while(load, || start.elapsed() < duration)?);
-        }
-        let fastest = trials.into_iter().max_by(|a, b| a.rate().total_cmp(&b.rate()));
-        Ok(fastest.expect("there are tries"))
+    /// The middle one of a few rounds of `duration`.
+    pub async fn sample(&mut self, load: Load, duration: Duration) -> Result<Trial> {
+        let requests = self.draw(load).await?;
+        self.roost.settle().await?;
+        let mut clients = Clients::connect(&self.roost, load.shape()).await?;
+        let measured = clients.sample(requests, usize::MAX, duration).await?;
+        self.trial(load, &measured).await
+    }
+
+    /// One long run, with all the background work that it causes.
+    pub async fn sustain(&mut self, load: Load, duration: Duration) -> Result<Trial> {
+        let requests = self.draw(load).await?;
+        let measured = load::measure_for(&self.roost, load.shape(), requests, duration).await?;
+        self.trial(load, &measured).await
     }
 
     /// Measures the nodes with no load.
-    pub fn idle(&mut self, duration: Duration) -> Result<Trial> {
-        self.deployment.settle()?;
-        self.measure(Load::new(POSTS, 1, 1), |_, _| {
-            thread::sleep(duration);
-            None
-        })
+    pub async fn idle(&self, duration: Duration) -> Result<Trial> {
+        self.roost.settle().await?;
+        let before = self.roost.cpu_time()?;
+        std::thread::sleep(duration);
+        let busy = (self.roost.cpu_time()? - before).div_duration_f64(duration);
+        Ok(self.modelled(Load::new(POSTS, 1, 1), 0.0, busy))
     }
 
-    fn for_each_user(
-        &mut self,
-        load: Load,
-        request: impl Fn(u32) -> Request + Sync,
-    ) -> Result<Trial> {
-        let mut homes: Vec<(Vec<u32>, AtomicUsize)> = Vec::new();
-        homes.resize_with(self.shape.nodes, Default::default);
-        for user in 0..self.shape.users {
-            homes[self.deployment.home(&user_name(user))].0.push(user);
-        }
-        self.measure(load, |node, _| {
-            let (users, next) = &homes[node];
-            users.get(next.fetch_add(1, Relaxed)).map(|&user| request(user))
-        })
+    /// The node that leads each user's shard.
+    async fn homes(&self) -> Result<Vec<usize>> {
+        let ranges = self.roost.ranges().await?;
+        let home = |user: u32| SlotRange::leader_of(&ranges, Slot::of(user_name(user)));
+        Ok((0..self.shape.users).map(home).collect())
     }
 
-    fn draw_while(&mut self, load: Load, more: impl Fn() -> bool + Sync) -> Result<Trial> {
-        let (workload, bytes) = (self.model.workload.clone(), self.shape.tweet_bytes);
-        let homes: Vec<usize> =
-            (0..self.shape.users).map(|user| self.deployment.home(&user_name(user))).collect();
-        let trial = self.measure(load, |node, rng| {
-            let operation = more().then(|| load.mix.draw(rng))?;
-            let draw = || match operation {
-                Operation::Post => workload.author(rng),
-                _ => workload.reader(rng),
-            };
-            let user = std::iter::repeat_with(draw).find(|&user| homes[user as usize] == node)?;
-            let name = user_name(user);
-            Some(match operation {
-                Operation::FriendPage => Request::new(["STREAM.FRIENDS", &name]),
-                Operation::UserPage => Request::new(["STREAM.USER", &name]),
-                Operation::Post => Request::new(["TWEET.POST", &name, &text(rng, bytes)]),
-            })
-        })?;
-        self.model.inputs.tweets_per_user +=
-            trial.requests * trial.traffic.posts / self.model.inputs.users;
-        Ok(trial)
-    }
-
-    /// Sends each node the requests that `next` gives for it, until it gives none.
-    fn measure(
-        &mut self,
-        load: Load,
-        next: impl Fn(usize, &mut SmallRng) -> Option<Request> + Sync,
-    ) -> Result<Trial> {
+    /// Endless requests, in batches that are each for one node.
+    async fn draw(&mut self, load: Load) -> Result<impl Iterator<Item = Request> + use<>> {
         self.loads += 1;
-        self.deployment.await_leaders()?;
-        let timed_out = AtomicUsize::new(0);
-        let client = |number: usize| -> Result<usize> {
-            take_core(Side::Load)?;
-            let node = number % self.shape.nodes;
-            let mut connection = Connection::open(self.deployment.addresses[node])?;
-            if load.consistency == Consistency::Stale {
-                connection.ask(&["CONSISTENCY", "STALE"])?;
-            }
-            let (mut rng, mut sent) =
-                (SmallRng::seed_from_u64(self.loads << 32 | number as u64), 0);
-            loop {
-                let batch: Vec<Request> =
-                    std::iter::from_fn(|| next(node, &mut rng)).take(load.depth).collect();
-                if batch.is_empty() {
-                    timed_out.fetch_add(connection.timed_out, Relaxed);
-                    return Ok(sent);
+        self.roost.stale = load.consistency == Consistency::Stale;
+        let (workload, homes, shape) =
+            (self.model.workload.clone(), self.homes().await?, self.shape);
+        let mut rng = SmallRng::seed_from_u64(self.loads);
+        Ok((0..).map_while(move |sent: usize| {
+            let (node, operation) = (sent / load.depth % shape.nodes, load.mix.draw(&mut rng));
+            let draw = || match operation {
+                Operation::Post => workload.author(&mut rng),
+                _ => workload.reader(&mut rng),
+            };
+            let name = user_name(repeat_with(draw).find(|&user| homes[user as usize] == node)?);
+            Some(match operation {
+                Operation::FriendPage => Request("STREAM.FRIENDS", vec![name]),
+                Operation::UserPage => Request("STREAM.USER", vec![name]),
+                Operation::Post => {
+                    Request("TWEET.POST", vec![name, text(&mut rng, shape.tweet_bytes)])
                 }
-                connection.exchange(&batch)?;
-                sent += batch.len();
-            }
-        };
-        let (cpu_before, start) = (self.deployment.cpu()?, Instant::now());
-        let requests: usize = thread::scope(|scope| {
-            let clients: Vec<_> =
-                (0..load.connections).map(|number| scope.spawn(move || client(number))).collect();
-            clients
-                .into_iter()
-                .map(|client| client.join().expect("a client does not panic"))
-                .sum::<Result<_>>()
-        })?;
-        let (seconds, cpu_seconds) =
-            (start.elapsed().as_secs_f64(), self.deployment.cpu()? - cpu_before);
+            })
+        }))
+    }
 
-        let timed_out = timed_out.into_inner();
-        ensure!(
-            timed_out as f64 <= TOLERATED_TIMEOUTS * requests as f64,
-            "{timed_out} of {requests} requests timed out ({}): the machine is too busy",
-            self.shape
-        );
+    async fn trial(&mut self, load: Load, measured: &Measurement) -> Result<Trial> {
+        let tweets =
+            self.roost.info_sum("tweets").await? as f64 / self.model.layout.replicas as f64;
+        self.model.inputs.tweets_per_user = tweets / self.model.inputs.users;
+        let busy = measured.per_second * measured.cpu_us_per_operation / 1e6;
+        Ok(self.modelled(load, measured.per_second, busy))
+    }
 
+    fn modelled(&self, load: Load, rate: f64, busy: f64) -> Trial {
         let mut model = self.model.clone();
         model.inputs.pipeline_depth = load.depth as f64;
         model.inputs.consistency = load.consistency;
@@ -285,7 +266,6 @@ impl Rig {
             merged: 1.0 - self.warmth,
             slack: 0.0,
         };
-        let traffic = weights.times(1.0 / weights.requests());
-        Ok(Trial { model, load, traffic, requests: requests as f64, seconds, cpu_seconds })
+        Trial { model, load, traffic: weights.times(1.0 / weights.requests()), rate, busy }
     }
 }

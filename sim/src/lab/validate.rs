@@ -4,7 +4,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::rig::{Load, Rig, Shape};
@@ -16,7 +15,7 @@ use crate::workload::Mix;
 
 const MEMORY_TOLERANCE: f64 = 0.10;
 const THROUGHPUT_TOLERANCE: f64 = 0.25;
-const LOAD_TIME: Duration = Duration::from_secs(3);
+const LOAD_TIME: Duration = Duration::from_secs(5);
 
 const CASES: [(&str, Shape, Load); 3] = [
     (
@@ -96,17 +95,16 @@ impl Comparison {
     }
 }
 
-pub fn validate(program: &Path, profile: &Profile, progress: &ProgressBar) -> Result<Validation> {
-    progress.set_length(CASES.len() as u64);
+pub async fn validate(program: &Path, profile: &Profile) -> Result<Validation> {
     let mut cases: Vec<Case> = Vec::new();
     for (name, shape, load) in CASES {
-        progress.set_message(name);
-        let mut rig = Rig::start(program, shape)?;
-        rig.load_follows()?;
-        rig.load_tweets()?;
-        rig.warm()?;
-        let (items, resident) = rig.weigh()?;
-        let trial = rig.run(load, LOAD_TIME)?;
+        eprintln!("{name}: {shape}");
+        let mut rig = Rig::start(program, shape).await?;
+        rig.load_follows().await?;
+        rig.load_tweets().await?;
+        rig.warm().await?;
+        let (items, resident) = rig.weigh().await?;
+        let trial = rig.sustain(load, LOAD_TIME).await?;
         let saturation =
             threshold(1.0, 1e9, |rate| profile.cpu(&trial.work(rate, profile).tasks) >= 1.0);
         cases.push(Case {
@@ -119,13 +117,12 @@ pub fn validate(program: &Path, profile: &Profile, progress: &ProgressBar) -> Re
             ),
             requests_per_cpu_second: Comparison::new(
                 saturation,
-                trial.requests / trial.cpu_seconds,
+                trial.rate / trial.busy,
                 THROUGHPUT_TOLERANCE,
             ),
-            requests_per_second: trial.rate(),
-            core_busy: trial.cpu_seconds / trial.seconds,
+            requests_per_second: trial.rate,
+            core_busy: trial.busy,
         });
-        progress.inc(1);
     }
     let holds = |case: &Case| {
         case.resident_bytes.within_tolerance && case.requests_per_cpu_second.within_tolerance

@@ -118,6 +118,14 @@ impl Traffic {
         self.posts + self.friend_pages + self.user_pages
     }
 
+    /// A node answers a pipeline a run of reads or of writes at a time, each after the last. So a
+    /// mix is batched far less than its `depth` suggests.
+    pub fn runs(&self, depth: f64) -> Runs {
+        let writes = self.posts / self.requests().max(f64::MIN_POSITIVE);
+        let (batches, turns) = (self.requests() / depth, (depth - 1.0) * writes * (1.0 - writes));
+        Runs { reads: batches * (1.0 - writes + turns), writes: batches * (writes + turns) }
+    }
+
     pub fn times(self, factor: f64) -> Self {
         Self {
             posts: self.posts * factor,
@@ -125,6 +133,19 @@ impl Traffic {
             user_pages: self.user_pages * factor,
             ..self
         }
+    }
+}
+
+/// Runs a second.
+#[derive(Clone, Copy, Debug)]
+pub struct Runs {
+    reads: f64,
+    writes: f64,
+}
+
+impl Runs {
+    pub fn total(self) -> f64 {
+        self.reads + self.writes
     }
 }
 
@@ -189,10 +210,11 @@ impl Model {
         let (remote, depth, slack) = (layout.remote(), inputs.pipeline_depth, traffic.slack);
         let pages = traffic.friend_pages + traffic.user_pages;
         let exchanges = traffic.requests() / depth;
-        // A client's batch reaches a lane as one arrival, however many of its requests do.
-        let bursts = |rate: f64, lanes: f64| {
-            let chance = rate / lanes / traffic.requests().max(f64::MIN_POSITIVE);
-            exchanges * lanes * (1.0 - (1.0 - chance.min(1.0)).powf(depth))
+        let runs = traffic.runs(depth);
+        // A run reaches a lane as one arrival, however many of its requests do.
+        let bursts = |runs: f64, requests: f64, chance: f64, lanes: f64| {
+            let length = requests / runs.max(f64::MIN_POSITIVE);
+            runs * lanes * (1.0 - (1.0 - (chance / lanes).min(1.0)).powf(length))
         };
 
         let user_page = self.user_page_length();
@@ -204,14 +226,14 @@ impl Model {
         let merges = traffic.friend_pages * traffic.merged;
         let accounts = inputs.following + 1.0;
         let rounds = if self.needs_barrier() {
-            batches(bursts(pages, 1.0), self.leaders(), self.barrier_pace() + slack)
+            batches(runs.reads, self.leaders(), self.barrier_pace() + slack)
         } else {
             0.0
         };
 
         let gather = self.commit_time(profile) + slack;
         let led = (shards / self.leaders()).max(1.0);
-        let entries = batches(bursts(traffic.posts, led), shards, gather);
+        let entries = batches(bursts(runs.writes, traffic.posts, 1.0, led), shards, gather);
         let routes = shards * (shards - 1.0);
         let moved = traffic.posts * (1.0 - 1.0 / shards);
         let posts_per_entry = traffic.posts / entries.max(f64::MIN_POSITIVE);
@@ -228,8 +250,9 @@ impl Model {
             feed: batches(entries, shards, 2.0 * inputs.network_hop + slack) * nodes * remote,
             write: all_entries * (replicas - 1.0) + deliveries * (1.0 - 1.0 / nodes),
         };
-        // The calls that one batch of requests makes to one peer leave together.
-        let fetch_packets = bursts(calls.fetch, (nodes - replicas).max(1.0));
+        // The calls that one run of reads makes to one peer leave together.
+        let fetches = calls.fetch / pages.max(f64::MIN_POSITIVE);
+        let fetch_packets = bursts(runs.reads, pages, fetches, (nodes - replicas).max(1.0));
         let links = nodes * (nodes - 1.0);
         let packets = batches(calls.total() - calls.fetch + fetch_packets, links, slack);
         let heartbeats = shards * (replicas - 1.0) * HEARTBEATS_PER_SECOND;

@@ -29,7 +29,7 @@ impl<'a> Reply<'a> {
         Ok(Some(bytes.len() - tokens.rest().len()))
     }
 
-    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+    pub fn new(bytes: &'a [u8]) -> Self {
         Self(Tokens::new(bytes))
     }
 

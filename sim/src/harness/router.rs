@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result, ensure};
 use roostdb_protocol::slot::{SLOT_COUNT, Slot};
 
-use crate::resp::{Connection, Reply, Requests};
+use crate::harness::load::Session;
+use crate::harness::resp::{Connection, Reply, Requests};
 
 /// Slots that one node leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,11 +42,25 @@ impl SlotRange {
         Ok(ranges)
     }
 
+    /// The leader of `slot`, given every range in order.
+    pub fn leader_of(ranges: &[Self], slot: Slot) -> usize {
+        ranges[ranges.partition_point(|range| range.last < slot)].leader
+    }
+
     /// A key that lives in this range.
     pub fn key(&self) -> String {
         let mut keys = (0_u32..).map(|number| format!("probe{number}"));
         keys.find(|key| (self.first..=self.last).contains(&Slot::of(key))).unwrap_or_default()
     }
+}
+
+/// A request to the leader of one slot, and the check of its reply.
+pub trait Command {
+    fn slot(&self) -> Slot;
+
+    fn encode(&self, requests: &mut Requests);
+
+    fn check(&self, reply: Reply<'_>) -> Result<()>;
 }
 
 /// A connection to every node. Replies must be taken in the order of their requests.
@@ -76,8 +91,20 @@ impl Router {
     }
 
     fn leader(&mut self, slot: Slot) -> &mut (Connection, Requests) {
-        let range = self.ranges.partition_point(|range| range.last < slot);
-        &mut self.nodes[self.ranges[range].leader]
+        &mut self.nodes[SlotRange::leader_of(&self.ranges, slot)]
+    }
+}
+
+impl<C: Command> Session<C> for Router {
+    async fn perform(&mut self, batch: &[C]) -> Result<()> {
+        for command in batch {
+            command.encode(self.requests(command.slot()));
+        }
+        self.send().await?;
+        for command in batch {
+            command.check(self.reply(command.slot()).await?)?;
+        }
+        Ok(())
     }
 }
 

@@ -8,8 +8,8 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
-use crate::load::Store;
-use crate::process::Server;
+use crate::harness::load::Store;
+use crate::harness::process::Server;
 
 /// A new attempt starts this often, because an earlier one may hang on the dead leader.
 pub const PROBE_INTERVAL: Duration = Duration::from_millis(10);

@@ -10,11 +10,13 @@ use futures_util::stream::FuturesUnordered;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-use crate::process::Server;
+use crate::harness::process::Server;
 
 pub const CONNECTIONS: usize = 50;
 /// The pipeline depths at which a work is measured.
 pub const DEPTHS: [usize; 2] = [1, 16];
+/// How many rounds make a sample.
+pub const ROUNDS: usize = 3;
 /// A store that completes nothing for this long has hung.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
 
@@ -42,6 +44,10 @@ pub trait Store {
 
     fn cpu_time(&self) -> Result<Duration> {
         self.servers().iter().map(Server::cpu_time).sum()
+    }
+
+    fn resident_bytes(&self) -> Result<u64> {
+        self.servers().iter().map(Server::resident_bytes).sum()
     }
 }
 
@@ -112,14 +118,15 @@ pub async fn measure_for<S: Store<Session: Session<Op>>, Op>(
     clients.measure(ops, duration).await
 }
 
-struct Clients<'a, S: Store> {
+/// Open sessions, for several short measurements.
+pub struct Clients<'a, S: Store> {
     store: &'a S,
     sessions: Vec<S::Session>,
     depth: usize,
 }
 
 impl<'a, S: Store> Clients<'a, S> {
-    async fn connect(store: &'a S, shape: Shape) -> Result<Self> {
+    pub async fn connect(store: &'a S, shape: Shape) -> Result<Self> {
         let mut sessions = Vec::with_capacity(shape.sessions);
         for _ in 0..shape.sessions {
             sessions.push(store.connect().await?);
@@ -127,7 +134,26 @@ impl<'a, S: Store> Clients<'a, S> {
         Ok(Self { store, sessions, depth: shape.depth })
     }
 
-    /// The clock runs until queued work has drained, and CPU counts until the servers fall quiet.
+    /// Three rounds of up to `count` of `ops` or of `limit`, and the middle one by CPU. It waits for
+    /// no background work, and a snapshot that falls in one round does not count.
+    pub async fn sample<Op>(
+        &mut self,
+        mut ops: impl Iterator<Item = Op>,
+        count: usize,
+        limit: Duration,
+    ) -> Result<Measurement>
+    where
+        S::Session: Session<Op>,
+    {
+        let mut rounds: Vec<Measurement> = Vec::new();
+        for _ in 0..ROUNDS {
+            rounds.push(self.round(ops.by_ref().take(count), limit, async || Ok(())).await?);
+        }
+        rounds.sort_by(|a, b| a.cpu_us_per_operation.total_cmp(&b.cpu_us_per_operation));
+        Ok(rounds.swap_remove(ROUNDS / 2))
+    }
+
+    /// CPU counts until the servers fall quiet.
     async fn measure<Op>(
         &mut self,
         ops: impl Iterator<Item = Op>,
@@ -136,13 +162,27 @@ impl<'a, S: Store> Clients<'a, S> {
     where
         S::Session: Session<Op>,
     {
-        self.store.settle().await?;
+        let store = self.store;
+        store.settle().await?;
+        self.round(ops, limit, async || store.settle().await).await
+    }
+
+    /// The clock runs until queued work has drained, and CPU counts until `rest` ends.
+    async fn round<Op>(
+        &mut self,
+        ops: impl Iterator<Item = Op>,
+        limit: Duration,
+        rest: impl AsyncFnOnce() -> Result<()>,
+    ) -> Result<Measurement>
+    where
+        S::Session: Session<Op>,
+    {
         let cpu_before = self.store.cpu_time()?;
         let start = Instant::now();
         let latencies_us = self.drive(ops, limit).await?;
         self.store.drain().await?;
         let elapsed = start.elapsed();
-        self.store.settle().await?;
+        rest().await?;
         let cpu = self.store.cpu_time()? - cpu_before;
 
         let operations = latencies_us.len();

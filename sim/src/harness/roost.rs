@@ -9,10 +9,10 @@ use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
 use super::{CLUSTER_NODES, Router, SlotRange};
-use crate::failover::Replicated;
-use crate::load::Store;
-use crate::process::{Cores, Server, free_addresses};
-use crate::resp::Connection;
+use crate::harness::failover::Replicated;
+use crate::harness::load::Store;
+use crate::harness::process::{Cores, Server, free_addresses};
+use crate::harness::resp::Connection;
 
 pub struct Roost {
     nodes: Vec<Server>,
@@ -52,7 +52,8 @@ impl Roost {
         Ok(())
     }
 
-    async fn start(
+    /// A lone node or a cluster, whose `serve` also gets `flag`.
+    pub async fn start(
         program: &Path,
         cores: &Cores,
         nodes: usize,
@@ -64,6 +65,7 @@ impl Roost {
             Server::start("roostdb", program, cores, address, |command| {
                 command.args(["serve", "--listen", &address.to_string(), "--data", "data"]);
                 command.args(&flag);
+                command.env_remove("ROOSTDB_PASSWORD").env_remove("ROOSTDB_PEER_SECRET");
                 command.args((nodes > 1).then(|| format!("--peers={}", peers.join(","))));
             })
         };
@@ -73,7 +75,7 @@ impl Roost {
         Ok(roost)
     }
 
-    async fn ranges(&self) -> Result<Vec<SlotRange>> {
+    pub async fn ranges(&self) -> Result<Vec<SlotRange>> {
         if self.nodes.len() == 1 {
             return Ok(vec![SlotRange::ALL]);
         }

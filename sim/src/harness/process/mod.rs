@@ -48,7 +48,7 @@ impl Server {
         address: SocketAddr,
         configure: impl FnOnce(&mut Command),
     ) -> Result<Self> {
-        let directory = tempfile::Builder::new().prefix("roostdb-bench-").tempdir()?;
+        let directory = tempfile::Builder::new().prefix("roostdb-harness-").tempdir()?;
         let log = File::create(directory.path().join(LOG_FILE))?;
         let mut command = Tether::command(program, cores)?;
         command.current_dir(&directory).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);

@@ -1,5 +1,7 @@
 //! Which processor cores the servers and the load run on.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, bail};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
@@ -36,10 +38,13 @@ pub(super) fn confine_to(cores: &[usize]) -> Result<()> {
 
 /// The first and the last: neighbours are often two threads of one physical core.
 fn two_cores() -> Result<[usize; 2]> {
-    let allowed = sched_getaffinity(THIS_THREAD)?;
+    /// As it was before the first confinement.
+    static ALLOWED: LazyLock<nix::Result<CpuSet>> =
+        LazyLock::new(|| sched_getaffinity(THIS_THREAD));
+    let allowed = (*ALLOWED)?;
     let mut cores = (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true));
     match (cores.next(), cores.next_back()) {
         (Some(first), Some(last)) => Ok([first, last]),
-        _ => bail!("the benchmark needs two cores: one for the server and one for the load"),
+        _ => bail!("measuring needs two cores: one for the server and one for the load"),
     }
 }
