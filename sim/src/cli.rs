@@ -51,6 +51,9 @@ enum Command {
         /// Where to write the profile
         #[arg(long, value_name = "FILE", default_value = "profile.toml")]
         out: PathBuf,
+        /// Keep the raw readings here. A run that finds some measures only the rest
+        #[arg(long, value_name = "FILE")]
+        readings: Option<PathBuf>,
     },
     /// Test a profile's predictions on three real clusters on this machine
     #[cfg(target_os = "linux")]
@@ -149,8 +152,10 @@ impl Command {
                 print(&BUILT_IN.map(|(name, source)| format!("# {name}\n{source}")).join("\n"))
             }
             #[cfg(target_os = "linux")]
-            Self::Calibrate { server, out } => {
-                let calibration = crate::harness::run(crate::lab::calibrate(&server.program()?))?;
+            Self::Calibrate { server, out, readings } => {
+                let program = server.program()?;
+                let calibration =
+                    crate::harness::run(crate::lab::calibrate(&program, readings.as_deref()))?;
                 let profile = toml::to_string(&calibration.profile)?;
                 let text = format!(
                     "# Written by `roostdb-sim calibrate`.\n# {}\n\n{profile}",

@@ -4,15 +4,17 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::fit::{fit, misfit};
+use super::readings::{Load, Shape, Trial, Weight};
+use super::rig::{FRIEND_PAGES, POSTS, Rig, USER_PAGES};
 use crate::harness::failover::{Replicated, outages};
 use crate::harness::load::Store;
 use crate::harness::process::Cores;
 use crate::harness::resp::Connection;
 use crate::harness::{CLUSTER_NODES, Roost};
-use anyhow::{Context, Result};
-
-use super::fit::{fit, misfit};
-use super::rig::{FRIEND_PAGES, Load, POSTS, Rig, Shape, Trial, USER_PAGES};
 use crate::model::{Item, Profile, Tally, Task};
 use crate::units::{bytes, percent};
 use crate::workload::Mix;
@@ -69,46 +71,104 @@ pub struct Calibration {
     pub fit: String,
 }
 
-pub async fn calibrate(program: &Path) -> Result<Calibration> {
-    let mut profile = Profile { hardware: hardware()?, ..Profile::shipped() };
-    let (mut weights, mut trials): (Vec<(Tally<Item>, f64)>, Vec<Trial>) = Default::default();
-    for (number, shape) in SHAPES.into_iter().enumerate() {
-        eprintln!("{} of {}: {shape}", number + 1, SHAPES.len());
-        let mut rig = Rig::start(program, shape).await?;
-        if number == 0 {
-            let info = open(&rig.roost).await?.info().await?;
-            profile.server = format!("roostdb {}", info.text("roostdb_version")?);
-            weights.push(rig.weigh().await?);
-        }
-        rig.load_follows().await?;
-        weights.push(rig.weigh().await?);
-        trials.push(rig.load_tweets().await?);
-        weights.push(rig.weigh().await?);
-        trials.push(rig.warm().await?);
-        weights.extend([rig.weigh().await?, rig.weigh_lists().await?]);
-        for load in LOADS {
-            let trial = rig.sample(load, ROUND_TIME).await;
-            trials.push(trial.with_context(|| format!("{shape}: {load:?}"))?);
-        }
-        if number == 0 {
-            profile.sync_seconds = time_sync(&rig.roost).await?;
-            profile.restart_seconds_per_gb = time_restart(&mut rig.roost).await?;
-        } else if shape.nodes > 1 {
-            trials.push(rig.idle(IDLE_TIME).await?);
+/// All that has been measured so far.
+#[derive(Default, Serialize, Deserialize)]
+struct Readings {
+    hardware: String,
+    server: String,
+    sync_seconds: f64,
+    failover_seconds: f64,
+    restart_seconds_per_gb: f64,
+    done: Vec<Shape>,
+    weights: Vec<Weight>,
+    trials: Vec<Trial>,
+}
+
+/// With `kept`, the readings go to that file after each deployment, and those in it are used.
+pub async fn calibrate(program: &Path, kept: Option<&Path>) -> Result<Calibration> {
+    let mut readings = match kept.filter(|path| path.exists()) {
+        Some(path) => Readings::read(path).with_context(|| format!("in {}", path.display()))?,
+        None => Readings { hardware: hardware()?, ..Readings::default() },
+    };
+    for (number, shape) in (1..).zip(SHAPES) {
+        if !readings.done.contains(&shape) {
+            eprintln!("{number} of {}: {shape}", SHAPES.len());
+            readings.survey(program, shape).await?;
+            if let Some(path) = kept {
+                fs::write(path, serde_json::to_vec(&readings)?)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
+            }
         }
     }
-    let mut cluster = Roost::start(program, &Cores::one_apart()?, CLUSTER_NODES, None).await?;
-    profile.failover_seconds = outages(&mut cluster, KILLS).await?[usize::from(KILLS / 2)];
-    profile.bytes = fit(&weights);
-    let (cpu_misfit, profile) = fit_cpu(&trials, &profile);
-    let fit = format!(
-        "Typical error: {} over {} loads, and {} over {} readings of memory.",
-        percent(cpu_misfit),
-        trials.len(),
-        percent(misfit(&weights, &profile.bytes)),
-        weights.len(),
-    );
-    Ok(Calibration { profile: rounded(profile), fit })
+    Ok(readings.fit())
+}
+
+impl Readings {
+    fn read(path: &Path) -> Result<Self> {
+        let readings: Self = serde_json::from_slice(&fs::read(path)?)?;
+        let theirs = &readings.hardware;
+        ensure!(*theirs == hardware()?, "these readings are of another machine: {theirs}");
+        Ok(readings)
+    }
+
+    async fn survey(&mut self, program: &Path, shape: Shape) -> Result<()> {
+        let (mut rig, is_first) = (Rig::start(program, shape).await?, self.done.is_empty());
+        if is_first {
+            self.weights.push(rig.weigh().await?);
+        }
+        rig.load_follows().await?;
+        self.weights.push(rig.weigh().await?);
+        self.trials.push(rig.load_tweets().await?);
+        self.weights.push(rig.weigh().await?);
+        self.trials.push(rig.warm().await?);
+        self.weights.extend([rig.weigh().await?, rig.weigh_lists().await?]);
+        for load in LOADS {
+            let trial = rig.sample(load, ROUND_TIME).await;
+            self.trials.push(trial.with_context(|| format!("{shape}: {load:?}"))?);
+        }
+        if shape.nodes > 1 {
+            self.trials.push(rig.idle(IDLE_TIME).await?);
+        }
+        if is_first {
+            self.time_events(program, rig.roost).await?;
+        }
+        self.done.push(shape);
+        Ok(())
+    }
+
+    async fn time_events(&mut self, program: &Path, mut node: Roost) -> Result<()> {
+        let info = open(&node).await?.info().await?;
+        self.server = format!("roostdb {}", info.text("roostdb_version")?);
+        self.sync_seconds = time_sync(&node).await?;
+        self.restart_seconds_per_gb = time_restart(&mut node).await?;
+        drop(node);
+        let mut cluster = Roost::start(program, &Cores::one_apart()?, CLUSTER_NODES, None).await?;
+        self.failover_seconds = outages(&mut cluster, KILLS).await?[usize::from(KILLS / 2)];
+        Ok(())
+    }
+
+    fn fit(self) -> Calibration {
+        let weights: Vec<(Tally<Item>, f64)> =
+            self.weights.iter().map(|weight| (weight.items(), weight.bytes)).collect();
+        let measured = Profile {
+            hardware: self.hardware,
+            server: self.server,
+            sync_seconds: self.sync_seconds,
+            failover_seconds: self.failover_seconds,
+            restart_seconds_per_gb: self.restart_seconds_per_gb,
+            bytes: fit(&weights),
+            ..Profile::shipped()
+        };
+        let (cpu_misfit, profile) = fit_cpu(&self.trials, &measured);
+        let fit = format!(
+            "Typical error: {} over {} loads, and {} over {} readings of memory.",
+            percent(cpu_misfit),
+            self.trials.len(),
+            percent(misfit(&weights, &profile.bytes)),
+            weights.len(),
+        );
+        Calibration { profile: rounded(profile), fit }
+    }
 }
 
 /// The counts depend on how long batches gather, so that is searched for around the linear fit.
@@ -165,7 +225,7 @@ fn hardware() -> Result<String> {
         known("model name"),
         known("cpu family"),
         known("model"),
-        std::thread::available_parallelism()?,
+        cpus.lines().filter(|line| line.starts_with("processor")).count(),
         if known("flags").contains("hypervisor") { "virtual " } else { "" },
         bytes(kibibytes * 1024.0),
     ))

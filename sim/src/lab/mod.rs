@@ -5,6 +5,7 @@
 
 mod calibrate;
 mod fit;
+mod readings;
 mod rig;
 mod validate;
 

@@ -1,21 +1,20 @@
-//! A real deployment beside the model of it, and the loads that are put on it.
+//! A real deployment, and the loads that are put on it.
 
 use std::iter::{repeat_with, zip};
 use std::path::Path;
 use std::time::Duration;
 
-use crate::harness::load::{self, Clients, Measurement, Store};
-use crate::harness::process::Cores;
-use crate::harness::resp::{Reply, Requests};
-use crate::harness::{Command, Roost, SlotRange};
 use anyhow::Result;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use roostdb_protocol::Slot;
 
-use crate::inputs::{Consistency, Inputs, Preset};
-use crate::model::{Item, Layout, Model, Profile, Role, Tally, Traffic, Work};
-use crate::units::count;
+use super::readings::{Contents, Load, Shape, Trial, Weight};
+use crate::harness::load::{self, Clients, Measurement, Store};
+use crate::harness::process::Cores;
+use crate::harness::resp::{Reply, Requests};
+use crate::harness::{Command, Roost, SlotRange};
+use crate::inputs::Consistency;
 use crate::workload::{Mix, Operation, text, user_name};
 
 /// The allocator returns freed memory to the system after a pause.
@@ -25,71 +24,9 @@ pub const FRIEND_PAGES: Mix = Mix { friend_pages: 1, user_pages: 0, posts: 0 };
 pub const USER_PAGES: Mix = Mix { friend_pages: 0, user_pages: 1, posts: 0 };
 pub const POSTS: Mix = Mix { friend_pages: 0, user_pages: 0, posts: 1 };
 
-/// A deployment and its data.
-#[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    pub nodes: usize,
-    /// A multiple of the nodes.
-    pub shards: usize,
-    pub users: u32,
-    pub following: u32,
-    pub tweets: usize,
-    pub tweet_bytes: usize,
-}
-
-impl std::fmt::Display for Shape {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { nodes, shards, following, tweet_bytes, .. } = *self;
-        let (users, tweets) = (count(self.users.into()), count(self.tweets as f64));
-        write!(f, "nodes {nodes}, shards {shards}, {users} users following {following}, ")?;
-        write!(f, "{tweets} tweets of {tweet_bytes} B")
-    }
-}
-
-/// Clients in a closed loop: each sends `depth` requests to one node, waits, and repeats.
-#[derive(Clone, Copy, Debug)]
-pub struct Load {
-    pub mix: Mix,
-    pub connections: usize,
-    pub depth: usize,
-    pub consistency: Consistency,
-}
-
 impl Load {
-    pub const fn new(mix: Mix, connections: usize, depth: usize) -> Self {
-        Self { mix, connections, depth, consistency: Consistency::Strong }
-    }
-
-    pub const fn stale(self) -> Self {
-        Self { consistency: Consistency::Stale, ..self }
-    }
-
     fn shape(self) -> load::Shape {
         load::Shape { sessions: self.connections, depth: self.depth }
-    }
-}
-
-/// A load as the model sees it, and what it took.
-#[derive(Clone, Debug)]
-pub struct Trial {
-    pub model: Model,
-    pub load: Load,
-    /// For one request a second.
-    pub traffic: Traffic,
-    /// Requests a second.
-    pub rate: f64,
-    /// The share of their core that the nodes used.
-    pub busy: f64,
-}
-
-impl Trial {
-    /// The model's work if the clients get `rate` requests a second done.
-    pub fn work(&self, rate: f64, profile: &Profile) -> Work {
-        // By Little's law, this long passes while each of the other clients has one run served.
-        let run = 1.0 / self.traffic.runs(self.load.depth as f64).total();
-        let others = (self.load.connections - 1) as f64 * run / rate.max(1.0);
-        let traffic = Traffic { slack: profile.gathering * others, ..self.traffic.times(rate) };
-        self.model.work(&traffic, profile)
     }
 }
 
@@ -116,52 +53,38 @@ impl Command for Request {
 pub struct Rig {
     pub roost: Roost,
     shape: Shape,
-    /// It describes what has been loaded so far.
-    model: Model,
-    warmth: f64,
+    loaded: Contents,
     /// Each load draws different requests.
     loads: u64,
 }
 
 impl Rig {
     pub async fn start(program: &Path, shape: Shape) -> Result<Self> {
-        let inputs = Inputs {
-            users: shape.users.into(),
-            following: 0.0,
-            tweets_per_user: 0.0,
-            tweet_bytes: shape.tweet_bytes as f64,
-            shards: shape.shards as f64,
-            replicas: 1.0,
-            network_hop: 0.0,
-            ..Inputs::of(Preset::default())
-        };
-        let layout = Layout::new(&inputs, shape.nodes)?;
         let shards = Some(format!("--shards={}", shape.shards));
         let roost = Roost::start(program, &Cores::one_apart()?, shape.nodes, shards).await?;
-        Ok(Self { roost, shape, model: Model::new(&inputs, layout), warmth: 0.0, loads: 0 })
+        let loaded = Contents { shape: Shape { following: 0, tweets: 0, ..shape }, warmth: 0.0 };
+        Ok(Self { roost, shape, loaded, loads: 0 })
     }
 
-    /// What the model says is in memory, and the resident bytes.
-    pub async fn weigh(&self) -> Result<(Tally<Item>, f64)> {
+    pub async fn weigh(&self) -> Result<Weight> {
         self.roost.settle().await?;
-        // No load runs meanwhile.
-        std::thread::sleep(MEMORY_SETTLES);
-        Ok((self.model.items(self.warmth), self.roost.resident_bytes()? as f64))
+        tokio::time::sleep(MEMORY_SETTLES).await;
+        let bytes = self.roost.resident_bytes()? as f64;
+        Ok(Weight { contents: self.loaded, lists_alone: false, bytes })
     }
 
     /// The friend lists alone, by the nodes' own count. They reuse memory that loading freed, so
     /// the resident bytes hardly show them.
-    pub async fn weigh_lists(&self) -> Result<(Tally<Item>, f64)> {
-        let items = self.model.items(self.warmth);
-        let lists = items.iter().filter(|(item, _)| item.role() == Role::Leader).collect();
-        Ok((lists, self.roost.info_sum("memory_friend_lists").await? as f64))
+    pub async fn weigh_lists(&self) -> Result<Weight> {
+        let bytes = self.roost.info_sum("memory_friend_lists").await? as f64;
+        Ok(Weight { contents: self.loaded, lists_alone: true, bytes })
     }
 
     pub async fn load_follows(&mut self) -> Result<()> {
-        let inputs = Inputs { following: self.shape.following.into(), ..self.model.inputs.clone() };
-        self.model = Model::new(&inputs, self.model.layout);
+        self.loaded.shape.following = self.shape.following;
+        let workload = self.loaded.model().workload;
         let follows = (0..self.shape.users).map(|user| {
-            let users = [user].into_iter().chain(self.model.workload.following(user));
+            let users = [user].into_iter().chain(workload.following(user));
             Request("USER.FOLLOW", users.map(user_name).collect())
         });
         load::perform_all(&self.roost, load::Shape { sessions: 4, depth: 32 }, follows).await
@@ -186,7 +109,7 @@ impl Rig {
         let pages = users.map(|&user| Request("STREAM.FRIENDS", vec![user_name(user)]));
         let measured = load::measure_all(&self.roost, load.shape(), pages).await?;
         let trial = self.trial(load, &measured).await;
-        self.warmth = 1.0;
+        self.loaded.warmth = 1.0;
         trial
     }
 
@@ -210,9 +133,9 @@ impl Rig {
     pub async fn idle(&self, duration: Duration) -> Result<Trial> {
         self.roost.settle().await?;
         let before = self.roost.cpu_time()?;
-        std::thread::sleep(duration);
+        tokio::time::sleep(duration).await;
         let busy = (self.roost.cpu_time()? - before).div_duration_f64(duration);
-        Ok(self.modelled(Load::new(POSTS, 1, 1), 0.0, busy))
+        Ok(Trial { contents: self.loaded, load: Load::new(POSTS, 1, 1), rate: 0.0, busy })
     }
 
     /// The node that leads each user's shard.
@@ -227,7 +150,7 @@ impl Rig {
         self.loads += 1;
         self.roost.stale = load.consistency == Consistency::Stale;
         let (workload, homes, shape) =
-            (self.model.workload.clone(), self.homes().await?, self.shape);
+            (self.loaded.model().workload, self.homes().await?, self.shape);
         let mut rng = SmallRng::seed_from_u64(self.loads);
         Ok((0..).map_while(move |sent: usize| {
             let (node, operation) = (sent / load.depth % shape.nodes, load.mix.draw(&mut rng));
@@ -247,25 +170,9 @@ impl Rig {
     }
 
     async fn trial(&mut self, load: Load, measured: &Measurement) -> Result<Trial> {
-        let tweets =
-            self.roost.info_sum("tweets").await? as f64 / self.model.layout.replicas as f64;
-        self.model.inputs.tweets_per_user = tweets / self.model.inputs.users;
+        let copies = self.roost.info_sum("tweets").await? as usize;
+        self.loaded.shape.tweets = copies / self.loaded.model().layout.replicas;
         let busy = measured.per_second * measured.cpu_us_per_operation / 1e6;
-        Ok(self.modelled(load, measured.per_second, busy))
-    }
-
-    fn modelled(&self, load: Load, rate: f64, busy: f64) -> Trial {
-        let mut model = self.model.clone();
-        model.inputs.pipeline_depth = load.depth as f64;
-        model.inputs.consistency = load.consistency;
-        let weights = Traffic {
-            posts: load.mix.posts.into(),
-            friend_pages: load.mix.friend_pages.into(),
-            user_pages: load.mix.user_pages.into(),
-            warmth: self.warmth,
-            merged: 1.0 - self.warmth,
-            slack: 0.0,
-        };
-        Trial { model, load, traffic: weights.times(1.0 / weights.requests()), rate, busy }
+        Ok(Trial { contents: self.loaded, load, rate: measured.per_second, busy })
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::rig::{Load, Rig, Shape};
+use super::readings::{Load, Shape};
+use super::rig::Rig;
 use crate::model::Profile;
 use crate::report::Table;
 use crate::solve::threshold;
@@ -103,7 +104,7 @@ pub async fn validate(program: &Path, profile: &Profile) -> Result<Validation> {
         rig.load_follows().await?;
         rig.load_tweets().await?;
         rig.warm().await?;
-        let (items, resident) = rig.weigh().await?;
+        let weight = rig.weigh().await?;
         let trial = rig.sustain(load, LOAD_TIME).await?;
         let saturation =
             threshold(1.0, 1e9, |rate| profile.cpu(&trial.work(rate, profile).tasks) >= 1.0);
@@ -111,8 +112,8 @@ pub async fn validate(program: &Path, profile: &Profile) -> Result<Validation> {
             name,
             shape: shape.to_string(),
             resident_bytes: Comparison::new(
-                items.total(&profile.bytes),
-                resident,
+                weight.items().total(&profile.bytes),
+                weight.bytes,
                 MEMORY_TOLERANCE,
             ),
             requests_per_cpu_second: Comparison::new(

@@ -86,7 +86,11 @@ impl Layout {
             shards.is_multiple_of(clusters),
             "shards ({shards}) cannot be shared equally by {clusters} clusters"
         );
-        Ok(Self { nodes, clusters, shards, replicas: MAX_REPLICAS.min(cluster_nodes) })
+        Ok(Self { nodes, clusters, ..Self::of_cluster(cluster_nodes, shards) })
+    }
+
+    pub fn of_cluster(nodes: usize, shards: usize) -> Self {
+        Self { nodes, clusters: 1, shards, replicas: MAX_REPLICAS.min(nodes) }
     }
 
     /// The nodes and the shards of one cluster.

@@ -15,6 +15,7 @@ pub enum Operation {
 
 /// Relative weights of the operations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "simulator", derive(serde::Serialize, serde::Deserialize))]
 pub struct Mix {
     pub friend_pages: u32,
     pub user_pages: u32,
