@@ -24,8 +24,6 @@ use crate::timeline::{
 const MEGABYTE: f64 = 1e6;
 const FOLLOWS_A_SECOND: f64 = 1e6;
 const TWEETS_A_SECOND: f64 = 2e5;
-/// For a shuffled file, in place of the default.
-const LARGE_BATCH: &str = "--batch=1000000";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -83,8 +81,6 @@ impl Suite<'_> {
         self.import("follows sorted by follower", &["follows"], &edges, FOLLOWS_A_SECOND).await?;
         edges.shuffle(&mut SmallRng::seed_from_u64(1));
         self.import("shuffled follows", &["follows"], &edges, FOLLOWS_A_SECOND).await?;
-        let name = format!("shuffled follows with `{LARGE_BATCH}`");
-        self.import(&name, &["follows", LARGE_BATCH], &edges, FOLLOWS_A_SECOND).await?;
 
         // In the order of time, as a dump has them: not grouped by author.
         let tweets = Stage::ALL.into_iter().flat_map(|stage| self.history.tweets_of(stage));

@@ -143,12 +143,30 @@ fn every_form_of_the_same_follows_keeps_their_order() {
 }
 
 #[test]
-fn whom_a_user_follows_stays_in_order_over_many_commands() {
-    let node = Node::start(&["--shards", "2"]);
-    let edges: String = (0..9000).map(|n| format!("1 {}\n", 2 + n * 7 % 9000)).collect();
-    assert_eq!(run(&node.addr, "import follows -", &edges).unwrap(), "Imported 9,000 follows.");
-    let latest_first = edges.lines().rev().map(|edge| &edge[2..]);
-    assert!(roll(&mut node.connect(), "USER.FOLLOWING 1").iter().eq(latest_first));
+fn both_sides_of_follows_stay_in_order_over_many_commands_and_a_second_run() {
+    let node = Node::start(&["--shards", "3"]);
+    let others = Vec::from_iter((0..17_000).map(|n| (2 + n * 7 % 17_000).to_string()));
+    let edges: String = others.iter().map(|other| format!("1 {other}\n{other} 1\n")).collect();
+    let (input, mut conn) = (edges.clone() + &edges[..edges.find("\n1 ").unwrap()], node.connect());
+    let printed = run(&node.addr, "import follows -", &input).unwrap();
+    assert_eq!(printed, "Imported 34,000 follows; 2 repeated or already there.");
+    conn.ask("USER.FOLLOW live 1");
+    assert!(run(&node.addr, "import follows -", &input).unwrap().starts_with("Imported 0 "));
+    assert!(roll(&mut conn, "USER.FOLLOWING 1").iter().eq(others.iter().rev()));
+    let followers = roll(&mut conn, "USER.FOLLOWERS 1");
+    assert!(followers[0] == "live" && followers[1..].iter().eq(others.iter().rev()));
+}
+
+#[test]
+fn ids_of_another_kind_are_dated_by_their_own_layout() {
+    let (node, rows) = (Node::start(&[]), "id,author,text\n7000000000000000001,al,hi\n");
+    let said = run(&node.addr, "import tweets - --id-kind instagram", rows).unwrap_err();
+    assert!(said.contains("in the future"), "{said}");
+    let rows = rows.replace("70", "37");
+    assert!(run(&node.addr, "import tweets -", &rows).unwrap_err().contains("KIND"));
+    run(&node.addr, "import tweets - --id-kind instagram", &rows).unwrap();
+    let time = ask(&node, "ID.DECODE 3700000000000000001 instagram")["time"].clone();
+    assert_eq!(ask(&node, "TWEET.GET 3700000000000000001")["time"], time);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The typed commands, one file for each group of the command table. Each takes its name, its
 //! access and its placement from its row there.
 
+mod history;
 pub mod ids;
 mod lists;
 pub mod poll;

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use bytestring::ByteString;
 use rand::Rng;
-use roostdb_protocol::{Id, command::table};
+use roostdb_protocol::{Id, IdKind, command::table};
 
 use crate::{
     Client, Decoder, Error, FromReply, Result,
@@ -191,8 +191,21 @@ impl Client {
     /// Stores a tweet under the caller's ID, dated `time_ms` or now. Gives `false` if the same
     /// content is there or the ID was deleted.
     pub async fn put(&self, id: Id, draft: Draft<'_>, time_ms: Option<u64>) -> Result<bool> {
+        self.put_as(IdKind::Twitter, id, draft, time_ms).await
+    }
+
+    /// [`Self::put`], for an ID of another kind from elsewhere. Read as Twitter's, one of
+    /// Instagram's is dated in the future, and is refused.
+    pub async fn put_as(
+        &self,
+        kind: IdKind,
+        id: Id,
+        draft: Draft<'_>,
+        time_ms: Option<u64>,
+    ) -> Result<bool> {
         let call = Call::new(&table::TWEET_PUT, &id).words([draft.author]);
-        self.run(draft.content(call).number("TIME", time_ms)).await
+        let kind = if kind == IdKind::Twitter { "" } else { kind.name() };
+        self.run(draft.content(call).number("TIME", time_ms).bytes("KIND", kind.as_bytes())).await
     }
 
     pub async fn tweet(&self, id: Id) -> Result<Option<Tweet>> {

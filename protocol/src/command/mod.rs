@@ -32,6 +32,7 @@ pub enum Group {
     Lists,
     Strings,
     Ids,
+    History,
     Connection,
 }
 
@@ -203,17 +204,26 @@ pub struct Poll<'a> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Write<'a> {
     Post { draft: Draft<'a>, key: Option<&'a [u8]>, queued: bool },
-    Put { id: Id, draft: Draft<'a>, time_ms: Option<u64> },
+    Put { id: Id, kind: IdKind, draft: Draft<'a>, time_ms: Option<u64> },
     DeleteTweet(Id),
     Repost { user: &'a str, id: Id, adds: bool },
     Like { id: Id, user: &'a str, adds: bool },
     Tie { tie: Tie, user: &'a str, targets: Vec<&'a str>, adds: bool },
     Erase(&'a str),
+    Order(Order<'a>),
     ListAdd { key: &'a [u8], cap: Option<u32>, ids: Vec<Id> },
     ListRemove { key: &'a [u8], ids: Vec<Id> },
     Set { key: &'a [u8], value: &'a [u8], only_if_exists: Option<bool> },
     DeleteKeys(Vec<&'a [u8]>),
     Increment { key: &'a [u8], by: i64 },
+}
+
+/// A roll that many shards add to, and members of it, the earliest first.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Order<'a> {
+    Followers(&'a str, Vec<&'a str>),
+    Likes(&'a str, Vec<Id>),
+    Reposters(Id, Vec<&'a str>),
 }
 
 /// What an author gives of a tweet.

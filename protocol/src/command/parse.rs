@@ -48,12 +48,17 @@ pub fn post<'a>(args: &mut Args<'a>) -> Parsed<'a> {
 }
 
 pub fn put<'a>(args: &mut Args<'a>) -> Parsed<'a> {
-    let (id, mut time_ms, mut repost_of) = (args.id()?, None, None);
+    let (id, mut time_ms, mut repost_of, mut kind) = (args.id()?, None, None, None);
     let time = |args: &mut Args| args.number("TIME, in Unix milliseconds,", 0, MAX_TIME_MS);
     let draft = draft(args, |args| {
         Ok(args.option("TIME", &mut time_ms, time)?
-            || args.option("REPOSTOF", &mut repost_of, Args::id)?)
+            || args.option("REPOSTOF", &mut repost_of, Args::id)?
+            || args.option("KIND", &mut kind, |args| IdKind::parse(args.word("the kind")?))?)
     })?;
+    let kind = kind.unwrap_or_default();
+    if kind.layout().is_none() {
+        return Err(args.misused("KIND must be twitter, discord, instagram or mastodon"));
+    }
     let is_bare = draft == Draft { author: draft.author, meta: draft.meta, ..Draft::default() };
     if repost_of.is_some() && !is_bare {
         return Err(
@@ -63,7 +68,7 @@ pub fn put<'a>(args: &mut Args<'a>) -> Parsed<'a> {
     if [draft.reply_to, draft.quote_of, repost_of].contains(&Some(id)) {
         return Err(args.misused("a tweet cannot reply to, quote or repost itself"));
     }
-    Ok(Command::Write(Write::Put { id, draft: Draft { repost_of, ..draft }, time_ms }))
+    Ok(Command::Write(Write::Put { id, kind, draft: Draft { repost_of, ..draft }, time_ms }))
 }
 
 pub fn viewer<'a>(args: &mut Args<'a>) -> Result<Option<&'a str>, Error> {

@@ -2,8 +2,8 @@
 //! reference all derive from these rows.
 
 use super::{
-    Access, Command, Group, Home, Ids, Read, Roll, Session, Shape, Side, Spec, Stream, Tie, Write,
-    args::Args, parse,
+    Access, Command, Group, Home, Ids, Order, Read, Roll, Session, Shape, Side, Spec, Stream, Tie,
+    Write, args::Args, parse,
 };
 use crate::limits::MAX_TEXT_BYTES;
 
@@ -53,10 +53,11 @@ commands! {
          safe, just before it can be read.",
         parse::post;
 
-        TWEET_PUT "TWEET.PUT" "id author text [TIME ms] [META bytes] [REPLY id] [QUOTE id] [MENTION user]... [REPOSTOF id]", Write Tweet Plain,
+        TWEET_PUT "TWEET.PUT" "id author text [TIME ms] [META bytes] [REPLY id] [QUOTE id] [MENTION user]... [REPOSTOF id] [KIND kind]", Write Tweet Plain,
         "Stores a tweet under your own ID. Gives 1, or 0 if the same content is there or the ID was \
          deleted, or CONFLICT if other content has it. TIME defaults to now. An ID dated in the \
-         future is refused unless ID.NEXT gave it. The tweets it links to may arrive later, or never.",
+         future is refused unless ID.NEXT gave it. KIND says how to read that date: as twitter (the \
+         default), discord, instagram or mastodon. The tweets it links to may arrive later, or never.",
         parse::put;
 
         TWEET_GET "TWEET.GET" "id [AS viewer]", Read Tweet Tweet,
@@ -265,6 +266,22 @@ commands! {
         ID_DECODE "ID.DECODE" "id [kind]", Read Anywhere Plain,
         "Gives an ID's time in Unix milliseconds. Adds its worker and sequence if the kind has them.",
         parse::decode_id;
+    }
+
+    History {
+        ORDER_FOLLOWERS "ORDER.FOLLOWERS" "user follower...", Write Name Plain,
+        "Puts loaded followers in their order, the earliest first. Gives 1, or 0 if they were in it. \
+         It passes over names that are not followers, and followers who are not named keep their \
+         own order. A cursor that is open may miss or repeat those that move.",
+        |args| Ok(Command::Write(Write::Order(Order::Followers(args.user()?, args.many(Args::user)?))));
+
+        ORDER_LIKES "ORDER.LIKES" "user id...", Write Name Plain,
+        "The same for the tweets that a user likes.",
+        |args| Ok(Command::Write(Write::Order(Order::Likes(args.user()?, args.many(Args::id)?))));
+
+        ORDER_REPOSTERS "ORDER.REPOSTERS" "id user...", Write Tweet Plain,
+        "The same for those who have reposted a tweet.",
+        |args| Ok(Command::Write(Write::Order(Order::Reposters(args.id()?, args.many(Args::user)?))));
     }
 
     Connection {

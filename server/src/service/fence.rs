@@ -21,13 +21,14 @@ use crate::{
 pub struct Fences(Mutex<BTreeMap<(ShardId, ShardId), Id>>);
 
 impl Service {
-    pub(super) async fn check_put(&self, id: Id) -> Result<(), Error> {
-        let (dated_ms, now_ms) = (id.parts().time_ms, self.cluster.now_ms());
+    pub(super) async fn check_put(&self, id: Id, kind: IdKind) -> Result<(), Error> {
+        let dated_ms = kind.layout().map_or(id.parts(), |layout| layout.decode(id)).time_ms;
+        let now_ms = self.cluster.now_ms();
         if dated_ms > now_ms + MAX_CLOCK_SKEW.as_millis() as u64 && !self.may_have_given(id).await?
         {
             return Err(Code::Err.because(format!(
                 "ID {id} is dated {} s in the future, where it would top every stream and could \
-                 meet a later post: use a past ID, or one from ID.NEXT",
+                 meet a later post: use a past ID or one from ID.NEXT, or name its KIND",
                 (dated_ms - now_ms) / 1000
             )));
         }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use compact_str::CompactString;
 use roostdb_protocol::{
     Code, Error, Id,
-    command::{Draft, Tie, Write},
+    command::{Draft, Order, Tie, Write},
 };
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
@@ -198,8 +198,8 @@ impl Service {
                     (Some(refusal), None) => Err(refusal),
                 };
             }
-            Write::Put { id, ref draft, time_ms } => {
-                Box::pin(self.check_put(id)).await?;
+            Write::Put { id, kind, ref draft, time_ms } => {
+                Box::pin(self.check_put(id, kind)).await?;
                 let mut subjects = Subjects::of(reading, draft).await?;
                 subjects.match_stored(reading, id, draft).await?;
                 if subjects.ids().contains(&Some(id)) {
@@ -236,6 +236,13 @@ impl Service {
             }
             Write::Tie { tie, user, ref targets, adds } => {
                 (placement.of_name(user), Op::Tie { tie, user, targets: targets.clone(), adds })
+            }
+            Write::Order(ref order) => {
+                let home = match *order {
+                    Order::Followers(user, _) | Order::Likes(user, _) => placement.of_name(user),
+                    Order::Reposters(id, _) => placement.of_id(id),
+                };
+                (home, Op::Order(order.clone()))
             }
             Write::Erase(_) => unreachable!("an erase is a run of its own"),
             Write::ListAdd { key, cap, ref ids } => {

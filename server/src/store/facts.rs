@@ -6,10 +6,10 @@ use roostdb_protocol::Id;
 
 use super::{
     Shard,
-    collections::Row,
+    collections::{Roll, Row},
     cut::Hold,
     names::NameNo,
-    op::{Batch, Content, Op, Tie},
+    op::{Batch, Content, Op, Order, Tie},
     outbox::Outbox,
 };
 use crate::{codec, layout::ShardId};
@@ -35,6 +35,8 @@ pub enum Fact<'a> {
         id: Id,
         user: &'a str,
     },
+    /// Of a mirror with more than one member.
+    Order(Order<'a>),
     String {
         key: &'a [u8],
         value: &'a [u8],
@@ -71,6 +73,17 @@ impl Shard {
                     each(Fact::Tie { tie, user, target })?;
                 }
             }
+            let name = self.names.get(user.name);
+            if user.followers.len() > 1 {
+                each(Fact::Order(Order::Followers(name, self.names_in(&user.followers))))?;
+            }
+            if let Some(social) = user.social().filter(|social| social.likes.len() > 1) {
+                each(Fact::Order(Order::Likes(name, social.likes.iter().map(Id).collect())))?;
+            }
+        }
+        for reactions in self.reactions.rows().iter().filter(|all| all.reposters.len() > 1) {
+            let users = self.names_in(&reactions.reposters);
+            each(Fact::Order(Order::Reposters(*reactions.key(), users)))?;
         }
         for key in self.keys.rows().iter().map(Row::key) {
             if let Ok(Some(value)) = self.keys.string(key) {
@@ -80,6 +93,10 @@ impl Shard {
             }
         }
         Ok(())
+    }
+
+    fn names_in(&self, roll: &Roll<u32>) -> Vec<&str> {
+        roll.iter().map(|member| self.names.get(NameNo(member)).as_str()).collect()
     }
 
     fn tweet_facts(&self, each: &mut impl FnMut(Fact<'_>) -> io::Result<()>) -> io::Result<()> {

@@ -4,7 +4,7 @@
 use std::{fmt, ops::Range};
 
 use bytes::Bytes;
-pub use roostdb_protocol::command::Tie;
+pub use roostdb_protocol::command::{Order, Tie};
 use roostdb_protocol::{Error, Id, IdKind};
 use serde::{Deserialize, Serialize};
 
@@ -146,6 +146,7 @@ pub enum Op<'a> {
     Hold,
     /// Has every replica freeze its state after this entry, and keep the view under this token.
     Cut(u64),
+    Order(Order<'a>),
 }
 
 /// What a command leaves for a shard to do. It cannot fail.

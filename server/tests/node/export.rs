@@ -39,36 +39,34 @@ fn fill(conn: &mut Conn, rng: &mut StdRng) {
         });
         assert!(!["UNKNOWN", "TRYAGAIN"].contains(&reply.code()), "{reply:?}");
     }
+    for kind in ["twitter", "discord", "instagram", "mastodon"] {
+        let id = conn.ask(&format!("ID.NEXT {kind}")).id();
+        assert_eq!(conn.ask(&format!("TWEET.PUT {id} u0 {kind}")), Reply::Int(1));
+        for user in (1..USERS).rev() {
+            conn.ask(&format!("TWEET.REPOST u{user} {id}"));
+        }
+    }
 }
 
-/// What readers see. The rolls whose order an export does not keep are sorted.
+/// What readers see.
 fn observe(conn: &mut Conn) -> Vec<(String, Reply)> {
-    let (mut ordered, mut unordered) = (vec!["STREAM.TAG tag COUNT 1000".to_owned()], Vec::new());
+    let mut lines = vec!["STREAM.TAG tag COUNT 1000".to_owned()];
     for user in (0..USERS).map(|user| format!("u{user}")) {
         let pages = ["STREAM.USER", "STREAM.FRIENDS", "STREAM.MENTIONS"];
-        let rolls = ["USER.FOLLOWING", "USER.MUTED", "USER.BLOCKED"];
-        ordered.extend(pages.iter().chain(&rolls).map(|name| format!("{name} {user} COUNT 1000")));
-        ordered.extend(
+        let rolls =
+            ["USER.FOLLOWING", "USER.FOLLOWERS", "USER.MUTED", "USER.BLOCKED", "USER.LIKES"];
+        lines.extend(pages.iter().chain(&rolls).map(|name| format!("{name} {user} COUNT 1000")));
+        lines.extend(
             ["USER.INFO ", "GET count", "LIST.GET list"].map(|start| format!("{start}{user}")),
         );
-        ordered.push(format!(r#"GET "s\xfe{user}""#));
-        unordered.extend(
-            ["USER.FOLLOWERS", "USER.LIKES"].map(|name| format!("{name} {user} COUNT 1000")),
-        );
+        lines.push(format!(r#"GET "s\xfe{user}""#));
     }
     for id in 1..=IDS {
-        let names = ["TWEET.GET", "TWEET.LIKERS", "STREAM.REPLIES", "TWEET.THREAD"];
-        ordered.extend(names.map(|name| format!("{name} {id}")));
-        unordered.push(format!("TWEET.REPOSTERS {id}"));
+        let names =
+            ["TWEET.GET", "TWEET.LIKERS", "TWEET.REPOSTERS", "STREAM.REPLIES", "TWEET.THREAD"];
+        lines.extend(names.map(|name| format!("{name} {id}")));
     }
-    let mut seen: Vec<_> =
-        ordered.into_iter().map(|line| (line.clone(), conn.ask(&line))).collect();
-    for line in unordered {
-        let mut items = conn.ask(&line).items().get(1).map_or(&[][..], Reply::items).to_vec();
-        items.sort_by(|a, b| a.text().cmp(b.text()));
-        seen.push((line, Reply::Array(items)));
-    }
-    seen
+    lines.into_iter().map(|line| (line.clone(), conn.ask(&line))).collect()
 }
 
 fn export(addr: &str, dir: &Path) -> Vec<String> {
@@ -78,9 +76,10 @@ fn export(addr: &str, dir: &Path) -> Vec<String> {
         let (name, file) =
             (text(path.strip_prefix(dir).unwrap()), fs::read_to_string(&path).unwrap());
         assert!(!file.is_empty(), "{name} is empty");
-        lines.extend(
-            file.lines().filter(|_| name != "export.json").map(|line| format!("{name} {line}")),
-        );
+        // The order of likes still names deleted tweets.
+        if !["export.json", "like-order.jsonl"].contains(&name) {
+            lines.extend(file.lines().map(|line| format!("{name} {line}")));
+        }
     }
     lines.sort();
     lines

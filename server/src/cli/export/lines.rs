@@ -19,7 +19,22 @@ pub const MUTES: &str = "mutes.jsonl";
 pub const BLOCKS: &str = "blocks.jsonl";
 pub const STRINGS: &str = "strings.jsonl";
 pub const LISTS: &str = "lists.jsonl";
-pub const FILES: [&str; 8] = [TWEETS, DELETED, LIKES, FOLLOWS, MUTES, BLOCKS, STRINGS, LISTS];
+pub const FOLLOWER_ORDER: &str = "follower-order.jsonl";
+pub const LIKE_ORDER: &str = "like-order.jsonl";
+pub const REPOSTER_ORDER: &str = "reposter-order.jsonl";
+pub const FILES: [&str; 11] = [
+    TWEETS,
+    DELETED,
+    LIKES,
+    FOLLOWS,
+    MUTES,
+    BLOCKS,
+    STRINGS,
+    LISTS,
+    FOLLOWER_ORDER,
+    LIKE_ORDER,
+    REPOSTER_ORDER,
+];
 
 pub fn file_of(tie: Tie) -> &'static str {
     match tie {
@@ -83,6 +98,14 @@ pub struct Edge {
 pub struct Like {
     pub id: Decimal,
     pub user: CompactString,
+}
+
+/// Members of a roll, the earliest first. A long roll goes on in the next line.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Order {
+    pub of: CompactString,
+    pub members: Vec<CompactString>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,11 +8,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use compact_str::CompactString;
 use roostdb_protocol::Id;
 use serde::Serialize;
 
 use super::lines::*;
-use crate::store::{facts::Fact, op::Content};
+use crate::store::{
+    facts::Fact,
+    op::{self, Content},
+};
+
+const MEMBERS_A_LINE: usize = 1000;
 
 pub struct Writer {
     dir: PathBuf,
@@ -51,6 +57,15 @@ impl Writer {
             Fact::Like { id, user } => {
                 self.line(LIKES, &Like { id: Decimal(id), user: user.into() })
             }
+            Fact::Order(op::Order::Followers(user, followers)) => {
+                self.order(FOLLOWER_ORDER, user, followers)
+            }
+            Fact::Order(op::Order::Likes(user, ids)) => {
+                self.order(LIKE_ORDER, user, ids.into_iter().map(Decimal).collect())
+            }
+            Fact::Order(op::Order::Reposters(id, users)) => {
+                self.order(REPOSTER_ORDER, Decimal(id), users)
+            }
             Fact::String { key, value } => {
                 self.line(STRINGS, &Value { key: Blob(key.into()), value: Blob(value.into()) })
             }
@@ -59,6 +74,18 @@ impl Writer {
                 self.line(LISTS, &List { key: Blob(key.into()), cap, ids })
             }
         }
+    }
+
+    fn order(
+        &mut self,
+        name: &str,
+        of: impl Into<CompactString> + Copy,
+        members: Vec<impl Into<CompactString> + Copy>,
+    ) -> io::Result<()> {
+        members.chunks(MEMBERS_A_LINE).try_for_each(|members| {
+            let members = members.iter().map(|&member| member.into()).collect();
+            self.line(name, &Order { of: of.into(), members })
+        })
     }
 
     fn line(&mut self, name: &str, line: &impl Serialize) -> io::Result<()> {

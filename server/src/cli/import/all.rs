@@ -3,7 +3,7 @@
 //! Likes come after their tweets and before the blocks that would deny them. A reply learns whom it
 //! answers from its parent, so a deleted parent is there for a while as an empty tweet, and a reply
 //! that never knew comes after the deletes. So do reposts, as a link to one would be bent to its
-//! original.
+//! original. Last come the orders of the rolls that many shards add to.
 
 use std::{
     fs::{self, File},
@@ -14,25 +14,29 @@ use std::{
 
 use anyhow::{Context, ensure};
 use compact_str::CompactString;
-use futures_util::{Stream, StreamExt, TryStreamExt, future::try_join_all, stream};
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish};
-use roostdb_client::{Client, Code, Draft, Error, Id};
+use roostdb_client::{Client, Code, Draft, Error, Id, IdKind};
 use roostdb_protocol::{command::Tie, limits::MAX_VALUE_BYTES};
 use serde::de::DeserializeOwned;
 
 use super::{
+    rolls::{self, Batcher, Command, Cut},
     send::{self, Clients},
-    sort,
-    waves::{Command, Waves},
 };
-use crate::cli::export::lines::*;
+use crate::{
+    cli::export::lines::*,
+    env::{Clock, SystemClock},
+};
 
-/// Of JSON. Some ten thousand tweets, or a hundred thousand edges.
+/// Of JSON. Some ten thousand tweets.
 const BATCH_BYTES: usize = 4 << 20;
 /// The largest string with every byte escaped, and its key.
 const MAX_LINE_BYTES: usize = 7 * MAX_VALUE_BYTES;
 /// Each like is a call of its own, and those of one tweet go together.
 const LIKES_TOGETHER: usize = 1024;
+
+const LINES_A_REPORT: u64 = 1 << 14;
 
 struct Export<'a> {
     dir: PathBuf,
@@ -66,6 +70,7 @@ pub async fn import(clients: &Clients, dir: PathBuf) -> anyhow::Result<String> {
     };
     added.push((STRINGS, export.each(STRINGS, set).await?));
     added.push((LISTS, export.each(LISTS, add_list).await?));
+    export.orders().await?;
     let report = |(name, added): (&str, u64)| {
         let others = export.lines(name) - added;
         format!("{name}: {}", super::summary(added, "line", &[(others, "changed nothing")]))
@@ -92,16 +97,16 @@ impl Export<'_> {
     }
 
     async fn likes(&self) -> anyhow::Result<u64> {
-        let edge = |like: Like| (like.id.into(), like.user);
-        self.edges(LIKES, edge, async |client, Command { from, targets, .. }| {
-            let id = Id::parse(from.as_bytes())?;
+        let edge = |like: Like| (like.id.into(), [like.user]);
+        self.rolls(LIKES, Cut::TO_ADD, edge, async |client, Command { owner, members }| {
+            let id = Id::parse(owner.as_bytes())?;
             let like = async |user: &CompactString| match client.like(id, user).await {
                 // It is there, if an earlier run got as far as the blocks.
                 Err(error) if error.code() == Some(Code::Denied) => Ok(0),
                 outcome => outcome.map(u64::from),
             };
             let mut added = 0;
-            for users in targets.chunks(LIKES_TOGETHER) {
+            for users in members.chunks(LIKES_TOGETHER) {
                 // One client sends its calls down one pipeline, which keeps their order.
                 added += try_join_all(users.iter().map(like)).await?.into_iter().sum::<u64>();
             }
@@ -111,33 +116,47 @@ impl Export<'_> {
     }
 
     async fn ties(&self, tie: Tie) -> anyhow::Result<u64> {
-        let edge = |edge: Edge| (edge.user, edge.target);
-        self.edges(file_of(tie), edge, async |client, Command { from, targets, .. }| match tie {
-            Tie::Follow => client.follow(from, targets).await,
-            Tie::Mute => client.mute(from, targets).await,
-            Tie::Block => client.block(from, targets).await,
-        })
-        .await
+        let edge = |edge: Edge| (edge.user, [edge.target]);
+        let add = async |client: &Client, Command { owner, members }: &Command| match tie {
+            Tie::Follow => client.follow(owner, members).await,
+            Tie::Mute => client.mute(owner, members).await,
+            Tie::Block => client.block(owner, members).await,
+        };
+        self.rolls(file_of(tie), Cut::TO_ADD, edge, add).await
     }
 
-    async fn edges<T: DeserializeOwned + Send + 'static>(
+    async fn orders(&self) -> anyhow::Result<()> {
+        let (cut, order) = (Cut::TO_ORDER, |order: Order| (order.of, order.members));
+        let likes = async |client: &Client, Command { owner, members }: &Command| {
+            let ids = members.iter().map(|id| Id::parse(id.as_bytes()));
+            client.order_likes(owner, &ids.collect::<Result<Vec<_>, _>>()?).await.map(u64::from)
+        };
+        let reposters = async |client: &Client, Command { owner, members }: &Command| {
+            client.order_reposters(Id::parse(owner.as_bytes())?, members).await.map(u64::from)
+        };
+        self.rolls(FOLLOWER_ORDER, cut, order, rolls::order_followers).await?;
+        self.rolls(LIKE_ORDER, cut, order, likes).await?;
+        self.rolls(REPOSTER_ORDER, cut, order, reposters).await.map(drop)
+    }
+
+    /// `members_of` gives a line's owner, and what it has of the owner's roll.
+    async fn rolls<T: DeserializeOwned, M: AsRef<[CompactString]>>(
         &self,
         name: &str,
-        ends: impl Fn(T) -> (CompactString, CompactString),
-        add: impl AsyncFn(&Client, &Command) -> Result<u64, Error>,
+        cut: Cut,
+        members_of: impl Fn(T) -> (CompactString, M) + Send + 'static,
+        write: impl AsyncFn(&Client, &Command) -> Result<u64, Error>,
     ) -> anyhow::Result<u64> {
-        let (mut batches, mut added) = (self.batches(name), 0);
-        while let Some(batch) = batches.try_next().await? {
-            let edge = |(line, item)| {
-                let (follower, followee) = ends(item);
-                sort::Edge { time_ms: 0, line, follower, followee }
-            };
-            let waves = Waves::schedule(&Vec::from_iter(batch.into_iter().map(edge)), false);
-            added += waves
-                .send(&self.path(name), async |command| add(self.clients.next(), command).await)
-                .await?;
-        }
-        Ok(added)
+        let file = self.file(name);
+        let batches = send::read_ahead(move |batches| {
+            let mut batcher = Batcher::new(batches, cut);
+            file.read(|_, _, line| {
+                let (owner, members) = members_of(line);
+                members.as_ref().iter().try_for_each(|member| batcher.push(&owner, member))
+            })?;
+            batcher.flush()
+        });
+        rolls::send(self.clients, &self.path(name), batches, write).await
     }
 
     /// Sends the lines in no set order. Gives how many of them `write` counted.
@@ -146,7 +165,20 @@ impl Export<'_> {
         name: &str,
         write: impl AsyncFn(&Client, &T) -> Result<bool, Error>,
     ) -> anyhow::Result<u64> {
-        let (mut batches, counted, write) = (self.batches(name), &AtomicU64::new(0), &write);
+        let (file, counted, write) = (self.file(name), &AtomicU64::new(0), &write);
+        let mut batches = send::read_ahead(move |batches| {
+            let (mut batch, mut batch_bytes) = (Vec::<(u64, T)>::new(), 0);
+            file.read(|line, bytes, item| {
+                batch.push((line, item));
+                batch_bytes += bytes;
+                if batch_bytes >= BATCH_BYTES {
+                    batch_bytes = 0;
+                    batches.send(std::mem::take(&mut batch))?;
+                }
+                Ok(())
+            })?;
+            batches.send(batch)
+        });
         while let Some(batch) = batches.try_next().await? {
             send::concurrently(stream::iter(&batch).map(Ok), |(line, item)| async move {
                 let counts = send::settle(|| write(self.clients.next(), item)).await;
@@ -159,38 +191,8 @@ impl Export<'_> {
         Ok(counted.load(Relaxed))
     }
 
-    /// Lines, each with its number.
-    fn batches<T: DeserializeOwned + Send + 'static>(
-        &self,
-        name: &str,
-    ) -> impl Stream<Item = anyhow::Result<Vec<(u64, T)>>> + Unpin {
-        let (path, expected, progress) = (self.path(name), self.lines(name), self.progress.clone());
-        send::read_ahead(move |batches| {
-            let mut file = BufReader::new(File::open(&path).with_context(|| path.clone())?);
-            let (mut batch, mut bytes, mut text, mut line) = (Vec::new(), 0, Vec::new(), 0);
-            while file.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut text)? > 0 {
-                line += 1;
-                let item = serde_json::from_slice(&text);
-                batch.push((line, item.with_context(|| format!("{path}: line {line}"))?));
-                bytes += text.len();
-                text.clear();
-                if bytes >= BATCH_BYTES {
-                    progress.set_message(format!(
-                        "{path}: {} of {}",
-                        HumanCount(line),
-                        HumanCount(expected)
-                    ));
-                    batches.send(std::mem::take(&mut batch))?;
-                    bytes = 0;
-                }
-            }
-            ensure!(
-                line == expected,
-                "{path} has {line} lines and {CONTENTS} says {expected}: copy it again, or if it \
-                 was edited, correct the count"
-            );
-            batches.send(batch)
-        })
+    fn file(&self, name: &str) -> Lines {
+        Lines { path: self.path(name), expected: self.lines(name), progress: self.progress.clone() }
     }
 
     fn path(&self, name: &str) -> String {
@@ -199,6 +201,40 @@ impl Export<'_> {
 
     fn lines(&self, name: &str) -> u64 {
         self.contents.lines.get(name).copied().unwrap_or(0)
+    }
+}
+
+struct Lines {
+    path: String,
+    expected: u64,
+    progress: ProgressBar,
+}
+
+impl Lines {
+    /// Calls `each` with every line's number, length and value.
+    fn read<T: DeserializeOwned>(
+        self,
+        mut each: impl FnMut(u64, usize, T) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let Self { path, expected, progress } = self;
+        let mut file = BufReader::new(File::open(&path).with_context(|| path.clone())?);
+        let (mut text, mut line) = (Vec::new(), 0);
+        while file.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut text)? > 0 {
+            line += 1;
+            let item = serde_json::from_slice(&text);
+            each(line, text.len(), item.with_context(|| format!("{path}: line {line}"))?)?;
+            text.clear();
+            if line % LINES_A_REPORT == 0 {
+                let (line, expected) = (HumanCount(line), HumanCount(expected));
+                progress.set_message(format!("{path}: {line} of {expected}"));
+            }
+        }
+        ensure!(
+            line == expected,
+            "{path} has {line} lines and {CONTENTS} says {expected}: copy it again, or if it was \
+             edited, correct the count"
+        );
+        Ok(())
     }
 }
 
@@ -224,7 +260,11 @@ async fn put(client: &Client, tweet: &Tweet) -> Result<bool, Error> {
         [_, _, Some(original)] => Draft::repost(author, original),
         [parent, quoted, None] => Draft::new(author, text).reply_to(parent).quote(quoted),
     };
-    match client.put(*id, draft.meta(meta).mentions(&mentions), Some(*time)).await {
+    // An ID that the source let lie in the future is Instagram's, or from a clock that ran ahead.
+    // Instagram's layout reads both as past.
+    let is_ahead = id.parts().time_ms > SystemClock.wall_ms();
+    let kind = if is_ahead { IdKind::Instagram } else { IdKind::Twitter };
+    match client.put_as(kind, *id, draft.meta(meta).mentions(&mentions), Some(*time)).await {
         // In a second run, a link to a repost is bent to its original, and so looks like other content.
         Err(error) if error.code() == Some(Code::Conflict) && links != [None; 3] => {
             let is_same = client.tweet(*id).await?.is_some_and(|there| {

@@ -1,55 +1,62 @@
-//! `import follows`.
+//! `import follows`, in two passes. The first sends each user's follows, in order. Their other halves
+//! reach a followed user from many shards at once, so the second puts each user's followers in order.
 
 use anyhow::Context;
+use compact_str::CompactString;
+use foldhash::HashSet;
 use futures_util::TryStreamExt;
 use indicatif::HumanCount;
+use roostdb_client::Client;
+use tokio::sync::oneshot;
 
 use super::{
     columns::{Field, Kind, missing},
     input::Input,
     numbers::Numbers,
-    send::{self, Batches, Clients},
-    sort::{self, Edge, Sorter},
-    waves::{Command, Waves},
+    rolls::{self, Batcher, Command, Cut},
+    send::{self, Clients},
+    sort::{Edge, RUN_BYTES, Sorter},
 };
 
-/// A file this small gets the exact order unasked: at worst, that takes seconds.
-const SMALL_FILE_EDGES: usize = 5000;
-
-/// How well the order of each user's followers is kept.
-#[derive(Clone, Copy, clap::Args)]
-pub struct Order {
-    /// Keep the order of each user's followers too, however large the file. It costs a round
-    /// trip for each follower of the most followed
-    #[arg(long)]
-    exact_order: bool,
-    /// A user's follows within this many rows share a command, and followers within them have no
-    /// set order. More is faster on a file that is not sorted by follower, and takes more memory
-    #[arg(long, value_name = "ROWS", default_value_t = 1 << 17)]
-    batch: usize,
-}
+/// Room for more is given back, as each later user would pay to clear it.
+const USUAL_FOLLOWS: usize = 512;
 
 #[derive(Default)]
-struct Batch {
-    waves: Waves,
+struct Counts {
     edges: u64,
     self_follows: u64,
     deleted: u64,
 }
 
-pub async fn import(clients: &Clients, input: Input, order: Order) -> anyhow::Result<String> {
+pub async fn import(clients: &Clients, input: Input) -> anyhow::Result<String> {
     let (name, progress) = (input.name(), input.progress.clone());
-    let mut batches = send::read_ahead(move |batches| read(&input, order, batches));
-    let (mut edges, mut self_follows, mut deleted, mut added) = (0, 0, 0, 0);
-    let follow =
-        async |command: &Command| clients.next().follow(&command.from, &command.targets).await;
-    while let Some(batch) = batches.try_next().await? {
-        added += batch.waves.send(&name, follow).await?;
-        edges += batch.edges;
-        self_follows += batch.self_follows;
-        deleted += batch.deleted;
-        progress.set_message(format!("{} follows sent", HumanCount(edges)));
-    }
+    let shown = |verb: &'static str| {
+        let (progress, mut done) = (&progress, 0);
+        move |batch: &Vec<Command>| {
+            progress.set_message(format!("{} follows {verb}", HumanCount(done)));
+            done += batch.iter().map(|command| command.members.len() as u64).sum::<u64>();
+        }
+    };
+    let (hand_over, handed_over) = oneshot::channel();
+    let batches = send::read_ahead(move |batches| {
+        let (by_follower, counts) = read(&input)?;
+        let by_followee = turn_round(by_follower, Batcher::new(batches, Cut::TO_ADD))?;
+        _ = hand_over.send((by_followee, counts));
+        Ok(())
+    });
+    let follow = async |client: &Client, command: &Command| {
+        client.follow(&command.owner, &command.members).await
+    };
+    let added = rolls::send(clients, &name, batches.inspect_ok(shown("sent")), follow).await?;
+
+    let (by_followee, Counts { edges, self_follows, deleted }) = handed_over.await?;
+    let batches = send::read_ahead(move |batches| {
+        let mut batcher = Batcher::new(batches, Cut::TO_ORDER);
+        by_followee.drain(|edge| batcher.push(edge.owner, edge.member))?;
+        batcher.flush()
+    });
+    let batches = batches.inspect_ok(shown("put in order"));
+    rolls::send(clients, &name, batches, rolls::order_followers).await?;
     progress.finish_and_clear();
     let others = [
         (edges - added, "repeated or already there"),
@@ -59,57 +66,50 @@ pub async fn import(clients: &Clients, input: Input, order: Order) -> anyhow::Re
     Ok(super::summary(added, "follow", &others))
 }
 
-fn read(input: &Input, order: Order, batches: &Batches<Batch>) -> anyhow::Result<()> {
+fn read(input: &Input) -> anyhow::Result<(Sorter, Counts)> {
     let mut numbers = Numbers::new(input.source.exact_ids);
-    let mut sorter = Sorter::new(sort::RUN_EDGES);
-    let mut batcher = Batcher { batches, order, edges: Vec::new(), is_first: true };
-    let mut last = Batch::default();
+    let (mut sorter, mut counts) = (Sorter::new(RUN_BYTES)?, Counts::default());
     input.rows(Kind::Follows, |row| {
         let mut user =
             |field| numbers.user(row.get(field).ok_or_else(|| missing(field))?, row.line);
-        let (follower, followee) = (user(Field::Follower)?.into(), user(Field::Followee)?.into());
+        let (owner, member) = (user(Field::Follower)?, user(Field::Followee)?);
         let time_ms =
             row.value(Field::Time).map(|cell| input.source.times.parse(cell)).transpose()?;
-        let edge = Edge { time_ms: time_ms.unwrap_or(0), line: row.line, follower, followee };
         if row.is_deleted() {
-            last.deleted += 1;
-        } else if edge.follower == edge.followee {
-            last.self_follows += 1;
-        } else if time_ms.is_some() {
-            sorter.push(edge).context("cannot sort in the temporary directory: see TMPDIR")?;
+            counts.deleted += 1;
+        } else if owner == member {
+            counts.self_follows += 1;
         } else {
-            // An edge without a time counts as older than any with one, and so need not wait.
-            batcher.push(edge, &numbers)?;
+            sorter.push(Edge {
+                owner,
+                member,
+                time_ms: time_ms.unwrap_or(0),
+                row: counts.edges,
+            })?;
+            counts.edges += 1;
         }
         Ok(())
     })?;
     numbers.check().with_context(|| input.name())?;
-    sorter.drain(|edge| batcher.push(edge, &numbers))?;
-    batcher.order.exact_order |= batcher.is_first && batcher.edges.len() <= SMALL_FILE_EDGES;
-    batcher.flush(last)
+    Ok((sorter, counts))
 }
 
-struct Batcher<'a> {
-    batches: &'a Batches<Batch>,
-    order: Order,
-    edges: Vec<Edge>,
-    is_first: bool,
-}
-
-impl Batcher<'_> {
-    fn push(&mut self, edge: Edge, numbers: &Numbers) -> anyhow::Result<()> {
-        self.edges.push(edge);
-        if self.edges.len() < self.order.batch {
-            return Ok(());
+/// Sends each follow where it first occurs, and gives those by followee.
+fn turn_round(by_follower: Sorter, mut batcher: Batcher<'_>) -> anyhow::Result<Sorter> {
+    let mut by_followee = Sorter::new(RUN_BYTES)?;
+    // A node refuses a user's follows past its limit, which ends this too.
+    let (mut follower, mut followed) = (CompactString::default(), HashSet::default());
+    by_follower.drain(|edge @ Edge { owner, member, .. }| {
+        if follower != owner {
+            follower = owner.into();
+            followed.clear();
+            followed.shrink_to(USUAL_FOLLOWS);
         }
-        numbers.check()?;
-        self.flush(Batch::default())
-    }
-
-    fn flush(&mut self, counts: Batch) -> anyhow::Result<()> {
-        self.is_first = false;
-        let waves = Waves::schedule(&self.edges, self.order.exact_order);
-        let edges = self.edges.drain(..).len() as u64;
-        self.batches.send(Batch { waves, edges, ..counts })
-    }
+        if followed.insert(CompactString::from(member)) {
+            batcher.push(owner, member)?;
+            by_followee.push(Edge { owner: member, member: owner, ..edge })?;
+        }
+        Ok(())
+    })?;
+    batcher.flush().map(|()| by_followee)
 }

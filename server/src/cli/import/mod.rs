@@ -12,16 +12,17 @@ mod follows;
 mod input;
 mod json;
 mod numbers;
+mod rolls;
 mod send;
 mod sort;
 mod table;
 mod time;
 mod tweets;
-mod waves;
 
 use std::{path::PathBuf, time::Instant};
 
 use indicatif::HumanCount;
+use roostdb_protocol::IdKind;
 
 use self::input::{Input, Source};
 use super::target::Target;
@@ -40,8 +41,6 @@ enum What {
     Follows {
         #[command(flatten)]
         source: Source,
-        #[command(flatten)]
-        order: follows::Order,
     },
     /// Load tweets from CSV, TSV, JSON Lines, Twitter's API or a Twitter archive's tweets.js
     Tweets {
@@ -50,6 +49,9 @@ enum What {
         /// The author of rows that name none, as in a Twitter archive
         #[arg(long, value_name = "USER")]
         author: Option<String>,
+        /// How to read the date in an ID: twitter, discord, instagram or mastodon
+        #[arg(long, value_name = "KIND", default_value = "twitter", value_parser = tweets::id_kind)]
+        id_kind: IdKind,
     },
     /// Load everything that `roostdb export` wrote
     All { dir: PathBuf },
@@ -59,11 +61,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let started = Instant::now();
     let clients = send::Clients::connect(&args.target).await?;
     let summary = match args.what {
-        What::Follows { source, order } => {
-            follows::import(&clients, Input::new(source), order).await?
-        }
-        What::Tweets { source, author } => {
-            tweets::import(&clients, Input::new(source), author).await?
+        What::Follows { source } => follows::import(&clients, Input::new(source)).await?,
+        What::Tweets { source, author, id_kind } => {
+            tweets::import(&clients, Input::new(source), author, id_kind).await?
         }
         What::All { dir } => all::import(&clients, dir).await?,
     };

@@ -1,99 +1,147 @@
-//! Puts edges in the order of their times, in constant memory: sorted runs go to nameless temporary
-//! files, and are then merged.
+//! Groups edges by their owner, each group in the order of time, in constant memory: sorted runs go
+//! to a nameless temporary file, and are then merged.
+//!
+//! ```text
+//! edge   time: 8 | row: 8 | the owner's length: 1 | the member's length: 1 | owner | member
+//! ```
 
 use std::{
     cmp::Reverse,
-    collections::BinaryHeap,
+    collections::{BinaryHeap, binary_heap::PeekMut},
     fs::File,
-    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
+    io::{self, BufWriter, Write},
+    ops::Range,
+    os::unix::fs::FileExt,
 };
 
-use compact_str::CompactString;
+use anyhow::Context;
+use xxhash_rust::xxh3::xxh3_128;
 
-/// 64 MB of short names. A billion edges then need under a thousand open files.
-pub const RUN_EDGES: usize = 1 << 20;
+/// Some 250,000 edges, whose keys take as much again.
+pub const RUN_BYTES: usize = 8 << 20;
+/// The merge holds this much of each run: 64 MB for a billion edges.
+const READ_BYTES: usize = 16 << 10;
+const HEADER_BYTES: usize = 18;
+const MAX_EDGE_BYTES: usize = HEADER_BYTES + 2 * u8::MAX as usize;
+const NO_ROOM: &str = "cannot sort in the temporary directory: see TMPDIR";
 
-/// Sorts by time, then by place in the file.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Edge {
+/// Its names have at most 255 bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Edge<'a> {
+    pub owner: &'a str,
+    pub member: &'a str,
     pub time_ms: u64,
-    pub line: u64,
-    pub follower: CompactString,
-    pub followee: CompactString,
+    /// Its place in the file, which orders edges of the same time.
+    pub row: u64,
 }
 
-impl Edge {
-    /// Two numbers, then two names, each after a byte of length: a user has at most 255.
-    fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        out.write_all(&self.time_ms.to_le_bytes())?;
-        out.write_all(&self.line.to_le_bytes())?;
-        for name in [&self.follower, &self.followee] {
-            out.write_all(&[name.len() as u8])?;
-            out.write_all(name.as_bytes())?;
-        }
-        Ok(())
-    }
+/// A hash of the owner that is too long to collide, then the time and the row.
+type Key = (u128, u128);
 
-    fn read(run: &mut BufReader<File>) -> io::Result<Option<Self>> {
-        if run.fill_buf()?.is_empty() {
-            return Ok(None);
-        }
-        let (time_ms, line) = (u64::from_le_bytes(array(run)?), u64::from_le_bytes(array(run)?));
-        let mut name = || {
-            let ([len], mut bytes) = (array(run)?, [0; u8::MAX as usize]);
-            run.read_exact(&mut bytes[..len.into()])?;
-            CompactString::from_utf8(&bytes[..len.into()]).map_err(io::Error::other)
-        };
-        Ok(Some(Self { time_ms, line, follower: name()?, followee: name()? }))
-    }
+fn key(edge: &[u8]) -> Key {
+    let owner = &edge[HEADER_BYTES..][..edge[HEADER_BYTES - 2].into()];
+    (xxh3_128(owner), u128::from_be_bytes(*edge.first_chunk().expect("it has a header")))
 }
 
-fn array<const N: usize>(run: &mut impl Read) -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    run.read_exact(&mut bytes).map(|()| bytes)
+/// The edge that `bytes` start with.
+fn first(bytes: &[u8]) -> &[u8] {
+    let names = usize::from(bytes[HEADER_BYTES - 2]) + usize::from(bytes[HEADER_BYTES - 1]);
+    &bytes[..HEADER_BYTES + names]
+}
+
+fn decode(edge: &[u8], (_, when): Key) -> anyhow::Result<Edge<'_>> {
+    let names = str::from_utf8(&edge[HEADER_BYTES..])?;
+    let (owner, member) = names.split_at(edge[HEADER_BYTES - 2].into());
+    Ok(Edge { owner, member, time_ms: (when >> 64) as u64, row: when as u64 })
 }
 
 pub struct Sorter {
-    run_edges: usize,
-    open: Vec<Edge>,
-    runs: Vec<BufReader<File>>,
+    run_bytes: usize,
+    open: Vec<u8>,
+    /// Of the edges in `open`, each with its offset.
+    keys: Vec<(Key, usize)>,
+    file: File,
+    runs: Vec<Range<u64>>,
 }
 
 impl Sorter {
-    pub fn new(run_edges: usize) -> Self {
-        Self { run_edges, open: Vec::new(), runs: Vec::new() }
+    pub fn new(run_bytes: usize) -> anyhow::Result<Self> {
+        let file = tempfile::tempfile().context(NO_ROOM)?;
+        Ok(Self { run_bytes, open: Vec::new(), keys: Vec::new(), file, runs: Vec::new() })
     }
 
-    pub fn push(&mut self, edge: Edge) -> io::Result<()> {
-        self.open.push(edge);
-        if self.open.len() < self.run_edges {
-            return Ok(());
+    pub fn push(&mut self, Edge { owner, member, time_ms, row }: Edge<'_>) -> anyhow::Result<()> {
+        if self.open.len() + MAX_EDGE_BYTES > self.run_bytes {
+            self.seal().context(NO_ROOM)?;
         }
-        self.open.sort_unstable();
-        let mut run = BufWriter::new(tempfile::tempfile()?);
-        self.open.drain(..).try_for_each(|edge| edge.write(&mut run))?;
-        let mut run = run.into_inner()?;
-        run.rewind()?;
-        self.runs.push(BufReader::new(run));
+        let start = self.open.len();
+        self.open.extend([time_ms, row].map(u64::to_be_bytes).as_flattened());
+        self.open.extend([owner.len() as u8, member.len() as u8]);
+        self.open.extend_from_slice(owner.as_bytes());
+        self.open.extend_from_slice(member.as_bytes());
+        self.keys.push((key(&self.open[start..]), start));
         Ok(())
     }
 
-    pub fn drain(mut self, mut each: impl FnMut(Edge) -> anyhow::Result<()>) -> anyhow::Result<()> {
-        self.open.sort_unstable();
-        let (mut open, last) = (self.open.into_iter(), self.runs.len());
-        let mut next = |run: usize| -> io::Result<_> {
-            let edge = if run == last { open.next() } else { Edge::read(&mut self.runs[run])? };
-            Ok(edge.map(|edge| Reverse((edge, run))))
-        };
+    fn seal(&mut self) -> io::Result<()> {
+        self.keys.sort_unstable_by_key(|&(key, _)| key);
+        let mut out = BufWriter::with_capacity(16 * READ_BYTES, &self.file);
+        self.keys.drain(..).try_for_each(|(_, at)| out.write_all(first(&self.open[at..])))?;
+        let start = self.runs.last().map_or(0, |run| run.end);
+        self.runs.push(start..start + self.open.len() as u64);
+        self.open.clear();
+        out.flush()
+    }
+
+    pub fn drain(
+        mut self,
+        mut each: impl FnMut(Edge<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.seal().context(NO_ROOM)?;
+        drop((self.open, self.keys));
+        let run = |unread| Run { file: &self.file, unread, bytes: Vec::new(), used: 0 };
+        let mut runs: Vec<Run<'_>> = self.runs.into_iter().map(run).collect();
         let mut heads = BinaryHeap::new();
-        for run in 0..=last {
-            heads.extend(next(run)?);
+        for (nth, run) in runs.iter_mut().enumerate() {
+            heads.extend(run.peek()?.map(|key| Reverse((key, nth))));
         }
-        while let Some(Reverse((edge, run))) = heads.pop() {
-            heads.extend(next(run)?);
-            each(edge)?;
+        while let Some(mut head) = heads.peek_mut() {
+            let Reverse((key, nth)) = *head;
+            each(decode(runs[nth].take(), key)?)?;
+            match runs[nth].peek()? {
+                Some(next) => *head = Reverse((next, nth)),
+                None => _ = PeekMut::pop(head),
+            }
         }
         Ok(())
+    }
+}
+
+struct Run<'a> {
+    file: &'a File,
+    unread: Range<u64>,
+    bytes: Vec<u8>,
+    used: usize,
+}
+
+impl Run<'_> {
+    /// Reads the next edge in, if there is one.
+    fn peek(&mut self) -> io::Result<Option<Key>> {
+        if self.bytes.len() - self.used < MAX_EDGE_BYTES && !self.unread.is_empty() {
+            self.bytes.drain(..std::mem::take(&mut self.used));
+            let kept = self.bytes.len();
+            let more = (self.unread.end - self.unread.start).min((READ_BYTES - kept) as u64);
+            self.bytes.resize(kept + more as usize, 0);
+            self.file.read_exact_at(&mut self.bytes[kept..], self.unread.start)?;
+            self.unread.start += more;
+        }
+        Ok((self.used < self.bytes.len()).then(|| key(&self.bytes[self.used..])))
+    }
+
+    fn take(&mut self) -> &[u8] {
+        let edge = first(&self.bytes[self.used..]);
+        self.used += edge.len();
+        edge
     }
 }
 
@@ -102,23 +150,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn runs_on_disk_merge_by_time_and_then_by_line() {
-        let edge = |line: u64| Edge {
-            time_ms: line * 7 % 13,
-            line,
-            follower: "é".repeat(line as usize).into(),
-            followee: "x".repeat(255).into(),
+    fn runs_on_disk_merge_by_owner_then_time_and_then_row() {
+        let names: Vec<String> = (0..128).map(|len| "é".repeat(len) + "x").collect();
+        let edge = |row: u64| Edge {
+            owner: &names[row as usize % 5 * 31],
+            member: &names[row as usize % 128],
+            time_ms: row * 7 % 13,
+            row,
         };
-        let mut edges: Vec<Edge> = (0..100).map(edge).collect();
-        let mut sorter = Sorter::new(8);
-        edges.iter().for_each(|edge| sorter.push(edge.clone()).unwrap());
-        assert_eq!(sorter.runs.len(), 12);
-        edges.sort_by_key(|edge| edge.time_ms);
-        let mut expected = edges.into_iter();
-        let checked = sorter.drain(|edge| {
-            assert_eq!(Some(edge), expected.next());
+        let mut sorter = Sorter::new(3 * READ_BYTES).unwrap();
+        (0..2000).for_each(|row| sorter.push(edge(row)).unwrap());
+        assert!(sorter.runs.len() > 5);
+        let mut sorted = Vec::new();
+        let drained = sorter.drain(|seen| {
+            sorted.push(edge(seen.row));
+            assert_eq!(seen, edge(seen.row));
             Ok(())
         });
-        assert!(checked.is_ok() && expected.next().is_none());
+        let groups = Vec::from_iter(sorted.chunk_by(|a, b| a.owner == b.owner));
+        assert!(drained.is_ok() && groups.len() == 5 && sorted.len() == 2000);
+        for group in groups {
+            assert!(group.is_sorted_by(|a, b| (a.time_ms, a.row) < (b.time_ms, b.row)));
+        }
     }
 }

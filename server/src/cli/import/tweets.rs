@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use compact_str::CompactString;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::HumanCount;
-use roostdb_client::{Code, Draft, Error, Id};
+use roostdb_client::{Code, Draft, Error, Id, IdKind};
 use roostdb_protocol::id::Layout;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -29,7 +29,8 @@ const PROBES: u64 = 1000;
 struct Tweet {
     line: u64,
     id: Id,
-    id_is_derived: bool,
+    /// `None` if the ID is derived.
+    kind: Option<IdKind>,
     author: CompactString,
     time_ms: Option<u64>,
     text: String,
@@ -45,13 +46,19 @@ struct Batch {
     deleted: u64,
 }
 
+pub fn id_kind(name: &str) -> Result<IdKind, &'static str> {
+    let kind = IdKind::parse(name.as_bytes()).ok().filter(|kind| kind.layout().is_some());
+    kind.ok_or("give twitter, discord, instagram or mastodon")
+}
+
 pub async fn import(
     clients: &Clients,
     input: Input,
     author: Option<String>,
+    kind: IdKind,
 ) -> anyhow::Result<String> {
     let (name, progress) = (&input.name(), input.progress.clone());
-    let batches = send::read_ahead(move |batches| read(&input, author.as_deref(), batches));
+    let batches = send::read_ahead(move |batches| read(&input, author.as_deref(), kind, batches));
     let (mut rows, mut deleted, added) = (0, 0, &AtomicU64::new(0));
     let tweets = batches.map_ok(|batch| {
         progress.set_message(format!("{} tweets sent", HumanCount(rows)));
@@ -74,7 +81,12 @@ pub async fn import(
     Ok(super::summary(added, "tweet", &others))
 }
 
-fn read(input: &Input, author: Option<&str>, batches: &Batches<Batch>) -> anyhow::Result<()> {
+fn read(
+    input: &Input,
+    author: Option<&str>,
+    kind: IdKind,
+    batches: &Batches<Batch>,
+) -> anyhow::Result<()> {
     let mut numbers = Numbers::new(input.source.exact_ids);
     let mut batch = Batch::default();
     input.rows(Kind::Tweets, |row| {
@@ -84,7 +96,7 @@ fn read(input: &Input, author: Option<&str>, batches: &Batches<Batch>) -> anyhow
         }
         let time_ms =
             row.value(Field::Time).map(|cell| input.source.times.parse(cell)).transpose()?;
-        batch.tweets.push(Tweet::new(row, time_ms, author, &mut numbers)?);
+        batch.tweets.push(Tweet::new(row, time_ms, author, kind, &mut numbers)?);
         if batch.tweets.len() == BATCH_TWEETS {
             numbers.check()?;
             batches.send(mem::take(&mut batch))?;
@@ -100,6 +112,7 @@ impl Tweet {
         row: &Row<'_>,
         time_ms: Option<u64>,
         default_author: Option<&str>,
+        kind: IdKind,
         numbers: &mut Numbers,
     ) -> anyhow::Result<Self> {
         let text = row.cells[Field::Text as usize].ok_or_else(|| missing(Field::Text))?;
@@ -110,7 +123,8 @@ impl Tweet {
         let author = numbers.user(author, row.line)?;
         let mut id = |field| row.value(field).map(|cell| numbers.id(cell, row.line)).transpose();
         let given = id(Field::Id)?;
-        let snowflake_ms = given.filter(|id| *id >= LEAST_SNOWFLAKE).map(|id| id.parts().time_ms);
+        let snowflake = given.filter(|id| *id >= LEAST_SNOWFLAKE).zip(kind.layout());
+        let snowflake_ms = snowflake.map(|(id, layout)| layout.decode(id).time_ms);
         Ok(Self {
             line: row.line,
             id: match (given, time_ms) {
@@ -121,7 +135,7 @@ impl Tweet {
                      --column id=COLUMN or --column time=COLUMN"
                 ),
             },
-            id_is_derived: given.is_none(),
+            kind: given.and(Some(kind)),
             author: author.into(),
             time_ms: time_ms.or(snowflake_ms),
             text: text.to_owned(),
@@ -145,10 +159,10 @@ impl Tweet {
 
     /// A second run meets the same conflicts, and so ends at the same derived ID.
     async fn put(&self, clients: &Clients) -> Result<bool, Error> {
-        let (draft, mut id) = (self.draft(), self.id);
+        let (draft, kind, mut id) = (self.draft(), self.kind.unwrap_or_default(), self.id);
         loop {
-            let may_move = self.id_is_derived && id.0 - self.id.0 < PROBES;
-            match send::settle(|| clients.next().put(id, draft, self.time_ms)).await {
+            let may_move = self.kind.is_none() && id.0 - self.id.0 < PROBES;
+            match send::settle(|| clients.next().put_as(kind, id, draft, self.time_ms)).await {
                 Err(error) if may_move && error.code() == Some(Code::Conflict) => id.0 += 1,
                 outcome => return outcome,
             }

@@ -2,6 +2,7 @@
 //! replica ends up the same. An op makes every check before its first change.
 
 mod erase;
+mod order;
 mod reactions;
 mod ties;
 mod tweets;
@@ -99,6 +100,7 @@ impl Step<'_> {
             Op::Like { id, user, adds: false } => count(self.unlike(id, user)),
             Op::Tie { tie, user, targets, adds } => count(self.tie(tie, user, &targets, adds)?),
             Op::Erase { user } => count(self.erase(user)),
+            Op::Order(order) => count(self.order(&order)),
             Op::ListAdd { key, cap, ids } => {
                 self.needs_memory()?;
                 count(self.shard.keys.list_add(key, cap, &ids)?)

@@ -3,7 +3,7 @@
 //! Each member has a serial, which rises and is never reused; a cursor is a serial. Removal leaves
 //! a hole, so until holes are squeezed out a serial is just a position and costs no memory.
 
-use std::io;
+use std::{io, ops::Range};
 
 use hashbrown::HashTable;
 
@@ -98,22 +98,42 @@ impl<M: Member> Roll<M> {
         self.members.push(member);
         let len = self.members.len();
         self.live_end = len as u32;
-        self.index_from(if len == SCAN_MOST + 1 { 0 } else { len - 1 });
+        self.index(if len == SCAN_MOST + 1 { 0 } else { len - 1 }..len);
     }
 
     pub fn remove(&mut self, member: M) -> bool {
         let Some(at) = self.position(member) else { return false };
-        let positions = self.rare.as_mut().map(|rare| &mut rare.positions);
-        if let Some(Ok(entry)) =
-            positions.map(|all| all.find_entry(hash(member), |&p| p as usize == at))
-        {
-            entry.remove();
-        }
+        self.unindex(at);
         self.members[at] = M::HOLE;
         self.holes += 1;
         self.live_end = live_end(&self.members[..self.live_end as usize]);
         if self.holes as usize > self.len().max(32) {
             self.squeeze();
+        }
+        true
+    }
+
+    /// Gives those of `members` that are here that order, and leaves the others in theirs. Gives
+    /// whether any moved.
+    pub fn order(&mut self, members: &[M]) -> bool {
+        let place = |&member: &M| self.position(member).filter(|_| member != M::HOLE);
+        let (mut places, members): (Vec<usize>, Vec<M>) =
+            members.iter().filter_map(|member| Some((place(member)?, *member))).unzip();
+        let Some(last_kept) = places.windows(2).position(|pair| pair[0] > pair[1]) else {
+            return false;
+        };
+        places.sort_unstable();
+        if places.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
+            // Members that lie together, as after a load, trade places and leave no holes.
+            let span = places[0]..places[0] + places.len();
+            span.clone().for_each(|at| self.unindex(at));
+            self.members[span.clone()].copy_from_slice(&members);
+            self.index(span);
+        } else {
+            for &member in &members[last_kept + 1..] {
+                self.remove(member);
+                self.push(member);
+            }
         }
         true
     }
@@ -156,15 +176,24 @@ impl<M: Member> Roll<M> {
         Some(start + self.members[start..].iter().position(|&other| other == member)?)
     }
 
-    fn index_from(&mut self, start: usize) {
+    fn unindex(&mut self, at: usize) {
+        let positions = self.rare.as_mut().map(|rare| &mut rare.positions);
+        if let Some(Ok(entry)) =
+            positions.map(|all| all.find_entry(hash(self.members[at]), |&p| p as usize == at))
+        {
+            entry.remove();
+        }
+    }
+
+    fn index(&mut self, span: Range<usize>) {
         if self.members.len() <= SCAN_MOST {
             return;
         }
         let (members, positions) =
             (&self.members, &mut self.rare.get_or_insert_default().positions);
         let rehash = |&at: &u32| hash(members[at as usize]);
-        positions.reserve(members.len() - start, rehash);
-        for at in (start..members.len()).filter(|&at| members[at] != M::HOLE) {
+        positions.reserve(span.len(), rehash);
+        for at in span.filter(|&at| members[at] != M::HOLE) {
             positions.insert_unique(hash(members[at]), at as u32, rehash);
         }
     }
@@ -180,7 +209,7 @@ impl<M: Member> Roll<M> {
         let holes = members.iter().filter(|&&member| member == M::HOLE).count() as u32;
         let rare = (gone > 0).then(|| Box::new(Rare { squeezed, gone, ..Rare::default() }));
         let mut roll = Self { live_end: live_end(&members), members, holes, rare };
-        roll.index_from(0);
+        roll.index(0..roll.members.len());
         roll
     }
 
@@ -229,6 +258,26 @@ mod tests {
     use rand::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn overlapping_pieces_order_a_roll_and_leave_the_unnamed_in_their_order() {
+        for (size, piece) in [(9, 99), (300, 40), (3 * SCAN_MOST as u32, 9999), (5000, 700)] {
+            let mut arrivals: Vec<u32> = (0..size).collect();
+            arrivals.shuffle(&mut StdRng::seed_from_u64(size.into()));
+            let mut roll = Roll::default();
+            [90_002, 90_001].into_iter().chain(arrivals).for_each(|member| roll.push(member));
+            let wanted: Vec<u32> = (0..size + 3).collect();
+            let order = |roll: &mut Roll<u32>| {
+                let starts = (0..wanted.len()).step_by(piece - 1);
+                starts.filter(|&at| roll.order(&wanted[at..wanted.len().min(at + piece)])).count()
+            };
+            assert!(order(&mut roll) > 0);
+            roll.push(90_000);
+            assert_eq!(order(&mut roll), 0);
+            assert!(roll.iter().eq([90_002, 90_001].into_iter().chain(0..size).chain([90_000])));
+            assert!((0..size).all(|member| roll.remove(member)) && roll.len() == 3);
+        }
+    }
 
     #[test]
     fn a_walk_meets_each_lasting_member_once_whatever_changes_meanwhile() {
