@@ -146,7 +146,8 @@ impl Cluster {
             if offset >= pending.end {
                 return Some(offset);
             }
-            (offset, state.outbox().read(to, offset, DELIVERY_BYTES))
+            // What a shard sends to itself are the steps of long jobs, and each needs its own entry.
+            (offset, state.outbox().read(to, offset, if to == from { 1 } else { DELIVERY_BYTES }))
         };
         match self.write_one(to, &Op::Deliver { from, offset, effects: &effects }).await {
             Ok(Answer::Offset(reached)) => Some(reached),

@@ -12,12 +12,13 @@ use super::{Cluster, Ops, mover::Delivery};
 use crate::{
     codec,
     layout::ShardId,
-    store::op::{Answer, Op, Until, Wait},
+    store::op::{Answer, MAX_REDIRECTS, Op, Until, Wait},
 };
 
-/// The longest chain of effects has three hops: a reply that is stored before its parent is told
-/// the parent's author, and then joins that user's mentions.
-const LATER_HOPS: usize = 2;
+/// Each round moves every chain of effects on by a hop. One without redirects has three, so two
+/// rounds end it: a reply that is stored before its parent is told the parent's author, and then
+/// joins that user's mentions. A redirect adds two.
+const MOST_ROUNDS: usize = 4 + 2 * MAX_REDIRECTS as usize;
 
 /// A shard in the middle, and where it must have delivered to: one shard, or all.
 type Hop = (ShardId, Option<ShardId>);
@@ -42,28 +43,41 @@ impl Cluster {
         let mut stuck: BTreeMap<_, _> = late.iter().map(|late| (late.op, late.to)).collect();
         relays.retain(|(op, _)| !stuck.contains_key(op));
         if !relays.is_empty() {
-            let failed = self.settle(relays.iter().map(|&(_, hop)| hop).collect(), deadline).await;
+            let (failed, _) =
+                self.settle(relays.iter().map(|&(_, hop)| hop).collect(), deadline).await;
             stuck.extend(relays.iter().filter_map(|(op, hop)| Some((*op, *failed.get(hop)?))));
         }
-        for _ in 0..LATER_HOPS {
-            settling.retain(|op| !stuck.contains_key(op));
-            if !settling.is_empty() {
-                let failed = self
-                    .settle(self.layout.shard_ids().map(|via| (via, None)).collect(), deadline)
-                    .await;
-                stuck
-                    .extend(settling.iter().filter_map(|&op| Some((op, *failed.values().next()?))));
-            }
+        settling.retain(|op| !stuck.contains_key(op));
+        if !settling.is_empty()
+            && let Err(shard) = self.settle_all(deadline).await
+        {
+            stuck.extend(settling.into_iter().map(|op| (op, shard)));
         }
         stuck
     }
 
-    /// Gives the hops that failed, each with the shard at fault.
+    /// Goes round until no redirect has made a hop between two rounds. Fails with the shard at fault.
+    async fn settle_all(&self, deadline: Instant) -> Result<(), ShardId> {
+        let mut last = None;
+        for _ in 0..MOST_ROUNDS {
+            let hops = self.layout.shard_ids().map(|via| (via, None)).collect();
+            let (failed, redirects) = self.settle(hops, deadline).await;
+            if let Some(&shard) = failed.values().next() {
+                return Err(shard);
+            }
+            if last.replace(redirects) == Some(redirects) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the hops that failed, each with the shard at fault, and the others' count of redirects.
     fn settle(
         &self,
         hops: BTreeSet<Hop>,
         deadline: Instant,
-    ) -> BoxFuture<'_, BTreeMap<Hop, ShardId>> {
+    ) -> BoxFuture<'_, (BTreeMap<Hop, ShardId>, u64)> {
         Box::pin(async move {
             let (hops, mut settles) = (Vec::from_iter(hops), Vec::new());
             for own in hops.chunk_by(|a, b| a.0 == b.0) {
@@ -72,17 +86,21 @@ impl Cluster {
                 let write = self.write(own[0].0, Ops { bytes: bytes.into(), count: own.len() });
                 settles.push(async move { (own, timeout_at(deadline, write).await) });
             }
-            let mut failed = BTreeMap::new();
+            let (mut failed, mut redirects) = (BTreeMap::new(), 0u64);
             for (own, outcome) in join_all(settles).await {
                 for (nth, &(via, to)) in own.iter().enumerate() {
                     match &outcome {
-                        Ok(Ok(answers)) if answers.get(nth) == Some(&Answer::Ok) => {}
-                        Ok(Ok(_)) => _ = failed.insert((via, to), to.unwrap_or(via)),
+                        Ok(Ok(answers)) => match answers.get(nth) {
+                            Some(&Answer::Offset(count)) => {
+                                redirects = redirects.wrapping_add(count)
+                            }
+                            _ => _ = failed.insert((via, to), to.unwrap_or(via)),
+                        },
                         _ => _ = failed.insert((via, to), via),
                     }
                 }
             }
-            failed
+            (failed, redirects)
         })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use compact_str::CompactString;
 use roostdb_protocol::{
-    Code, Error, Id,
+    Error, Id,
     command::{Draft, Order, Tie, Write},
 };
 use smallvec::SmallVec;
@@ -17,7 +17,7 @@ use crate::{
     layout::ShardId,
     store::{
         not_found,
-        op::{Content, Links, Op, PostKey},
+        op::{Content, Links, Op, PostKey, Targets},
         query::Unblocked,
     },
     timeline::{Reading, Sight},
@@ -87,37 +87,15 @@ impl Subjects {
         Ok(subjects)
     }
 
-    /// A link that was stored before its target, a repost, still leads to the repost. A repeat of
-    /// that `PUT` must do so too, or it would be other content.
-    async fn match_stored(
-        &mut self,
-        reading: &Reading<'_>,
-        id: Id,
-        draft: &Draft<'_>,
-    ) -> Result<(), Error> {
-        if self.ids() == links(draft) {
-            return Ok(());
-        }
-        let ids = [id];
-        let stored = reading.with_tweets(&ids, Sight::BARE, |found| {
-            let talk = found[0].as_ref().live()?.talk.as_ref()?;
-            Some([talk.reply_to, talk.quote_of, talk.repost_of])
-        });
-        let stored = stored.await?.unwrap_or_default();
-        for ((subject, given), stored) in self.0.iter_mut().zip(links(draft)).zip(stored) {
-            if given == stored {
-                *subject = given.map(|id| Subject { id, author: None });
-            }
-        }
-        Ok(())
+    /// Those that are stored.
+    fn originals(&self) -> Targets {
+        self.0
+            .each_ref()
+            .map(|subject| subject.as_ref().filter(|it| it.author.is_some()).map(|it| it.id))
     }
 
-    fn ids(&self) -> [Option<Id>; 3] {
-        self.0.each_ref().map(|subject| subject.as_ref().map(|subject| subject.id))
-    }
-
-    fn content<'a>(&'a self, draft: &Draft<'a>) -> Content<'a> {
-        let [reply_to, quote_of, repost_of] = self.ids();
+    fn content<'a>(&'a self, draft: &Draft<'a>, targets: Targets) -> Content<'a> {
+        let [reply_to, quote_of, repost_of] = targets;
         let reply_to_user = self.0[0].as_ref().and_then(|parent| parent.author.as_deref());
         let links = Links {
             reply_to,
@@ -157,11 +135,11 @@ impl Touched {
     }
 }
 
-fn links(draft: &Draft<'_>) -> [Option<Id>; 3] {
+fn links(draft: &Draft<'_>) -> Targets {
     [draft.reply_to, draft.quote_of, draft.repost_of]
 }
 
-fn reads(write: &Write<'_>) -> [Option<Id>; 3] {
+fn reads(write: &Write<'_>) -> Targets {
     match write {
         Write::Post { draft, .. } | Write::Put { draft, .. } => links(draft),
         Write::Repost { id, .. } | Write::Like { id, .. } => [Some(*id), None, None],
@@ -187,8 +165,8 @@ impl Service {
                     key,
                 ) {
                     (None, _) => {
-                        Ok(plan
-                            .add(home, &Op::Post { content: subjects.content(draft), key, queued }))
+                        let content = subjects.content(draft, subjects.originals());
+                        Ok(plan.add(home, &Op::Post { content, key, queued }))
                     }
                     // The first try may have come before the parent was deleted.
                     (refusal, Some(key)) => Ok(Planned {
@@ -200,17 +178,12 @@ impl Service {
             }
             Write::Put { id, kind, ref draft, time_ms } => {
                 Box::pin(self.check_put(id, kind)).await?;
-                let mut subjects = Subjects::of(reading, draft).await?;
-                subjects.match_stored(reading, id, draft).await?;
-                if subjects.ids().contains(&Some(id)) {
-                    return Err(Code::Err.because(format!(
-                        "tweet {id} would link to itself, through a repost of it"
-                    )));
-                }
-                return Ok(plan.add(
-                    placement.of_id(id),
-                    &Op::Put { id, content: subjects.content(draft), time_ms },
-                ));
+                let subjects = Subjects::of(reading, draft).await?;
+                let (content, originals) =
+                    (subjects.content(draft, links(draft)), subjects.originals());
+                return Ok(
+                    plan.add(placement.of_id(id), &Op::Put { id, content, originals, time_ms })
+                );
             }
             Write::DeleteTweet(id) => {
                 Box::pin(self.fence(id)).await?;

@@ -74,6 +74,8 @@ impl Cut {
 
 #[cfg(test)]
 mod tests {
+    use roostdb_protocol::Id;
+
     use super::*;
     use crate::{
         codec,
@@ -81,7 +83,7 @@ mod tests {
         store::{
             Setup, Shard,
             facts::Fact,
-            op::{Answer, Batch, Content, Op, Stamp, Tie},
+            op::{Answer, Batch, Content, Links, Op, Stamp, Tie},
         },
     };
 
@@ -150,6 +152,25 @@ mod tests {
             receiver.catch_up(SENDER, sender.outbox()).unwrap();
             assert_eq!(tweets(&sender) + tweets(&receiver), 20);
         }
+    }
+
+    #[test]
+    fn a_late_parent_tells_its_replies_in_steps_that_wait_in_the_outbox() {
+        let [mut shard, _] = pair();
+        let placement = shard.placement.clone();
+        let mut ids = (1..).map(Id).filter(|&id| placement.of_id(id) == SENDER);
+        let (parent, replies) = (ids.next().unwrap(), Vec::from_iter(ids.take(1500)));
+        let put = |id, reply_to: Option<Id>| {
+            let links = reply_to.map(|_| Links { reply_to, ..Links::default() }.into());
+            let content = Content { author: "b", links, ..Content::default() };
+            Op::Put { id, content, originals: [None; 3], time_ms: None }
+        };
+        let told = |shard: &Shard| shard.user("b").unwrap().social().unwrap().mentions.len();
+        apply(&mut shard, 0, &Vec::from_iter(replies.iter().map(|&id| put(id, Some(parent)))));
+        apply(&mut shard, 0, &[put(parent, None), Op::DeleteTweet(parent)]);
+        assert_eq!(told(&shard), 512);
+        shard.catch_up(SENDER, &shard.outbox().clone()).unwrap();
+        assert_eq!(told(&shard), replies.len());
     }
 
     #[test]

@@ -101,13 +101,8 @@ impl Shard {
 
     fn tweet_facts(&self, each: &mut impl FnMut(Fact<'_>) -> io::Result<()>) -> io::Result<()> {
         for record in self.tweets.iter() {
-            let (id, mut links) = (record.id, record.links().map(Box::new));
+            let (id, links) = (record.id, self.links(&record).map(Box::new));
             let reactions = self.reactions.get(&id);
-            if let Some((links, user)) =
-                links.as_mut().zip(reactions.and_then(|all| all.reply_to_user))
-            {
-                links.reply_to_user = Some(self.names.get(user));
-            }
             let text = str::from_utf8(record.text).map_err(io::Error::other)?;
             let content =
                 Content { author: self.names.get(record.author), text, meta: record.meta, links };

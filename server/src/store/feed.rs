@@ -16,8 +16,8 @@ pub enum Change {
     Removed(Id),
     /// The user follows, mutes or blocks other accounts now, or is blocked by others.
     Rewired,
-    /// A tweet with reposts is deleted, which hides them from streams that never had the tweet.
-    RepostsVoid,
+    /// A tweet with reposts is deleted, or a repost is redirected, which changes what streams show.
+    RepostsChanged,
 }
 
 /// The events from position `start` on.

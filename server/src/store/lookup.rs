@@ -79,7 +79,8 @@ impl Shard {
     }
 
     fn talk<'a>(&'a self, record: Record<'a>, viewer: Option<&str>) -> Box<Talk<'a>> {
-        let links = record.links().unwrap_or_default();
+        let reactions = record.has_reactions.then(|| self.reactions.get(&record.id)).flatten();
+        let links = record.links().map(|links| self.amend(links, reactions)).unwrap_or_default();
         let mut talk = Box::new(Talk {
             reply_to: links.reply_to,
             reply_to_user: links.reply_to_user,
@@ -87,17 +88,12 @@ impl Shard {
             repost_of: links.repost_of,
             ..Talk::default()
         });
-        if let Some(reactions) =
-            record.has_reactions.then(|| self.reactions.get(&record.id)).flatten()
-        {
+        if let Some(reactions) = reactions {
             let has_viewer = |roll: &Roll<u32>| {
                 let viewer =
                     viewer.filter(|_| !roll.is_empty()).and_then(|viewer| self.names.find(viewer));
                 viewer.is_some_and(|viewer| roll.contains(viewer.0))
             };
-            talk.reply_to_user = talk
-                .reply_to_user
-                .or(reactions.reply_to_user.map(|user| self.names.get(user).as_str()));
             (talk.likes, talk.liked) =
                 (reactions.likers.len() as u64, has_viewer(&reactions.likers));
             (talk.reposts, talk.reposted) =

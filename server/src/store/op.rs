@@ -49,6 +49,38 @@ pub struct Links<'a> {
     pub mentions: Vec<&'a str>,
 }
 
+/// What a tweet replies to, quotes and reposts.
+pub type Targets = [Option<Id>; 3];
+
+impl Content<'_> {
+    pub fn targets(&self) -> Targets {
+        self.links.as_deref().map_or([None; 3], Links::targets)
+    }
+}
+
+impl Links<'_> {
+    pub fn targets(&self) -> Targets {
+        [self.reply_to, self.quote_of, self.repost_of]
+    }
+}
+
+/// What the tweet at the end of a link turns out to be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Target<'a> {
+    OriginalBy(&'a str),
+    RepostOf(Id),
+}
+
+impl<'a> Target<'a> {
+    pub fn new(author: &'a str, links: Option<&Links<'_>>) -> Self {
+        links.and_then(|links| links.repost_of).map_or(Self::OriginalBy(author), Self::RepostOf)
+    }
+}
+
+/// A link that passes this many reposts in one go is taken to go in a circle. A stored repost
+/// already leads to the end of its chain, so only those that arrive side by side add up.
+pub const MAX_REDIRECTS: u8 = 64;
+
 /// A retry key, and a fingerprint of what the client sent with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PostKey<'a> {
@@ -73,7 +105,10 @@ pub enum Op<'a> {
     },
     Put {
         id: Id,
+        /// With its links as they were given.
         content: Content<'a>,
+        /// The original that each link leads to, where that was stored already.
+        originals: Targets,
         time_ms: Option<u64>,
     },
     DeleteTweet(Id),
@@ -138,7 +173,7 @@ pub enum Op<'a> {
         to: ShardId,
         delivered: u64,
     },
-    /// Waits for the effects so far to reach one shard, or all.
+    /// Waits for the effects so far to reach one shard, or all. Gives the count of redirects.
     Settle(Option<ShardId>),
     /// Has every replica hash its state after this entry, and keep the hash under this token.
     Checksum(u64),
@@ -170,16 +205,34 @@ pub enum Effect<'a> {
         id: Id,
         adds: bool,
     },
-    /// `asks` for the parent's author, now or when the parent arrives.
     Reply {
         parent: Id,
         id: Id,
         adds: bool,
-        asks: bool,
     },
-    ReplyToUser {
+    /// Tweet `id` wants to know what `target` is, now or when that arrives.
+    Ask {
+        target: Id,
         id: Id,
+        redirects: u8,
+    },
+    Tell {
+        id: Id,
+        target: Id,
+        is: Target<'a>,
+        redirects: u8,
+    },
+    /// One more step in telling those that waited for `target`. A shard sends it to itself.
+    TellMore {
+        target: Id,
+        is: Target<'a>,
+    },
+    /// A repost that stays in its stream has come to this original, or has left it.
+    Reposted {
         user: &'a str,
+        id: Id,
+        original: Id,
+        adds: bool,
     },
     Reposter {
         id: Id,
@@ -217,11 +270,14 @@ impl Effect<'_> {
             Self::StoreBody { id, .. }
             | Self::DeleteBody(id)
             | Self::Reply { parent: id, .. }
-            | Self::ReplyToUser { id, .. }
+            | Self::Ask { target: id, .. }
+            | Self::Tell { id, .. }
+            | Self::TellMore { target: id, .. }
             | Self::Reposter { id, .. }
             | Self::Unlike { id, .. } => placement.of_id(id),
             Self::InStream { author: user, .. }
             | Self::Mention { user, .. }
+            | Self::Reposted { user, .. }
             | Self::Liked { user, .. }
             | Self::Follower { user, .. }
             | Self::Unfollow { user, .. }

@@ -21,6 +21,8 @@ pub struct Outbox {
     /// How far each other shard's queue to this one has been applied.
     received: BTreeMap<ShardId, u64>,
     pub(super) hold: Hold,
+    /// Rises with each hop of a redirect, the one kind of effect whose chain has no set length.
+    pub(super) redirects: u64,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

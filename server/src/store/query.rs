@@ -107,7 +107,7 @@ queries! {
     /// What a tweet replies to, even if it is deleted.
     Parent { id: Id } -> Option<Id>,
     |shard| match shard.tweets.get(*id) {
-        Found::Live(tweet) => tweet.links()?.reply_to,
+        Found::Live(tweet) => shard.links(&tweet)?.reply_to,
         _ => shard.reactions.get(id)?.reply_to,
     };
 

@@ -43,7 +43,7 @@ impl<'s, 'a> Tweets<'s, 'a> {
     #[inline]
     pub fn original(&self, tweet: &TweetRef<'_>) -> Option<Found<&'s TweetRef<'a>>> {
         let nth = self.originals.binary_search(&tweet.repost_of()?).ok()?;
-        // History that is loaded out of order can leave a repost of a repost.
+        // Loaded history has reposts of reposts until they are redirected, or if they form a circle.
         Some(match self.found_originals[nth].as_ref() {
             Found::Live(original) if original.repost_of().is_some() => Found::Deleted,
             original => original,

@@ -210,7 +210,7 @@ impl FriendLists {
             let (pushed, unreached) = match *change {
                 Change::Added(id) => lists.fan_out(user, id, true, *left, budget),
                 Change::Removed(id) => lists.fan_out(user, id, false, *left, budget),
-                Change::RepostsVoid => {
+                Change::RepostsChanged => {
                     lists.epoch += 1;
                     (0, 0)
                 }

@@ -8,6 +8,7 @@ mod cluster;
 mod conversations;
 mod durability;
 mod export;
+mod history;
 mod ids;
 mod manual;
 mod memory;

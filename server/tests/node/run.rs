@@ -146,22 +146,19 @@ impl Run {
         }
     }
 
-    /// A tweet to put. Old IDs that divide by three are reposts, and link to older IDs that do not,
+    /// A tweet to put. Old IDs that divide by three are reposts, and links lead to older IDs,
     /// which may arrive before them, after them or never.
     fn history(&mut self, id: u64) -> Tweet {
-        let older = |run: &mut Self| {
-            let near = id.saturating_sub(run.rng.random_range(3..150));
-            near - near % 3 + run.rng.random_range(1..3)
-        };
+        let older = |run: &mut Self| id.saturating_sub(run.rng.random_range(1..150));
         match self.model.tweets.get(&id) {
-            Some(same) if id < OLD_IDS && self.rng.random() => return same.clone(),
+            Some(same) if id < OLD_IDS && self.rng.random() => {
+                return if self.rng.random() { same } else { &self.model.given[&id] }.clone();
+            }
             _ if !(3..OLD_IDS).contains(&id) => return Tweet::new(&self.user(), "put"),
             _ => {}
         }
         let (author, original) = (self.user(), older(self));
-        let may_repost =
-            self.mix.weights[1] > 0 && self.model.repost_by(&author, original).is_none();
-        match may_repost && id.is_multiple_of(3) {
+        match self.mix.weights[1] > 0 && id.is_multiple_of(3) {
             true => Tweet::repost(&author, original),
             false => self.tweet(&author, older),
         }

@@ -2,8 +2,8 @@
 //!
 //! Likes come after their tweets and before the blocks that would deny them. A reply learns whom it
 //! answers from its parent, so a deleted parent is there for a while as an empty tweet, and a reply
-//! that never knew comes after the deletes. So do reposts, as a link to one would be bent to its
-//! original. Last come the orders of the rolls that many shards add to.
+//! that never knew comes after the deletes. Last come the orders of the rolls that many shards add
+//! to.
 
 use std::{
     fs::{self, File},
@@ -84,7 +84,7 @@ impl Export<'_> {
         let put_if = |late: bool| {
             async move |client: &Client, tweet: &Tweet| {
                 let is_orphan = tweet.reply_to.is_some() && tweet.reply_to_user.is_none();
-                Ok(late == (is_orphan || tweet.repost_of.is_some()) && put(client, tweet).await?)
+                Ok(late == is_orphan && put(client, tweet).await?)
             }
         };
         self.each(DELETED, stand_in).await?;
@@ -264,17 +264,7 @@ async fn put(client: &Client, tweet: &Tweet) -> Result<bool, Error> {
     // Instagram's layout reads both as past.
     let is_ahead = id.parts().time_ms > SystemClock.wall_ms();
     let kind = if is_ahead { IdKind::Instagram } else { IdKind::Twitter };
-    match client.put_as(kind, *id, draft.meta(meta).mentions(&mentions), Some(*time)).await {
-        // In a second run, a link to a repost is bent to its original, and so looks like other content.
-        Err(error) if error.code() == Some(Code::Conflict) && links != [None; 3] => {
-            let is_same = client.tweet(*id).await?.is_some_and(|there| {
-                (&there.author[..], there.time_ms, &there.text[..], &there.meta[..])
-                    == (&author[..], *time, &text[..], meta)
-            });
-            if is_same { Ok(false) } else { Err(error) }
-        }
-        outcome => outcome,
-    }
+    client.put_as(kind, *id, draft.meta(meta).mentions(&mentions), Some(*time)).await
 }
 
 async fn add_list(client: &Client, List { key, cap, ids }: &List) -> Result<bool, Error> {

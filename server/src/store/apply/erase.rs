@@ -3,11 +3,8 @@
 
 use roostdb_protocol::{Id, Window, command::Side};
 
-use super::Step;
+use super::{STEP, Step};
 use crate::store::op::{Effect, Tie};
-
-/// About a millisecond of work.
-const STEP: usize = 512;
 
 impl Step<'_> {
     /// Gives whether there was anything to erase.

@@ -2,6 +2,7 @@
 //! replica ends up the same. An op makes every check before its first change.
 
 mod erase;
+mod links;
 mod order;
 mod reactions;
 mod ties;
@@ -14,13 +15,15 @@ use roostdb_protocol::{Code, Error};
 use super::{
     Shard,
     cut::Hold,
-    op::{Answer, Applied, Batch, Effect, Op, Stamp, Until, Wait},
+    op::{Answer, Applied, Batch, Effect, Op, Stamp, Target, Until, Wait},
     outbox::next_effect,
 };
 use crate::{codec, layout::ShardId};
 
 /// How many ops are decoded ahead.
 const GROUP: usize = 24;
+/// How many facts a long job takes at a time: about a millisecond of work.
+const STEP: usize = 512;
 
 impl Shard {
     /// Fails only on an entry that a later version wrote.
@@ -90,7 +93,9 @@ impl Step<'_> {
                 }
                 None => Answer::Null,
             },
-            Op::Put { id, content, time_ms } => count(self.put(id, content, time_ms)?),
+            Op::Put { id, content, originals, time_ms } => {
+                count(self.put(id, content, originals, time_ms)?)
+            }
             Op::DeleteTweet(id) => count(self.delete(id)),
             Op::Repost { user, original, author } => {
                 Answer::Id(self.repost(user, original, author)?)
@@ -136,7 +141,7 @@ impl Step<'_> {
                     Some(to) => self.await_pending(to),
                     None => self.await_all_pending(),
                 }
-                Answer::Ok
+                Answer::Offset(self.shard.outbox.redirects)
             }
             Op::Checksum(token) => {
                 self.applied.checksums.push(token);
@@ -173,14 +178,21 @@ impl Step<'_> {
         if to == self.shard.id {
             self.perform(effect);
         } else {
-            let offset = self.shard.outbox.push(to, &effect);
-            self.wait(Until::Delivered { to, offset });
+            self.enqueue(to, &effect);
         }
+    }
+
+    fn enqueue(&mut self, to: ShardId, effect: &Effect<'_>) {
+        let offset = self.shard.outbox.push(to, effect);
+        self.wait(Until::Delivered { to, offset });
     }
 
     fn perform(&mut self, effect: Effect<'_>) {
         match effect {
-            Effect::StoreBody { id, time_ms, content } => self.store_body(id, time_ms, &content),
+            Effect::StoreBody { id, time_ms, content } => {
+                self.store_body(id, time_ms, &content);
+                self.arrive(id, &content);
+            }
             Effect::DeleteBody(id) => _ = self.delete_body(id),
             Effect::InStream { author, id, repost_of, adds } => {
                 self.in_stream(author, id, repost_of, adds)
@@ -188,8 +200,18 @@ impl Step<'_> {
             Effect::Mention { user, id, adds } => {
                 self.shard.update_user(user, |user| user.social_mut().mentions.set(id, adds));
             }
-            Effect::Reply { parent, id, adds, asks } => self.reply(parent, id, adds, asks),
-            Effect::ReplyToUser { id, user } => self.reply_to_user(id, user),
+            Effect::Reply { parent, id, adds } => {
+                self.react(parent, |all| all.replies.set(id, adds))
+            }
+            Effect::Ask { target, id, redirects } => self.ask(target, id, redirects),
+            Effect::Tell { id, target, is, redirects } => match is {
+                Target::OriginalBy(user) => self.learn_author(id, target, user),
+                Target::RepostOf(original) => self.redirect(id, target, original, redirects),
+            },
+            Effect::TellMore { target, is } => self.tell_more(target, is),
+            Effect::Reposted { user, id, original, adds } => {
+                self.reposted(user, id, original, adds)
+            }
             Effect::Reposter { id, user, adds } => self.reposter(id, user, adds),
             Effect::Liked { user, id, adds } => {
                 self.shard.update_user(user, |user| user.social_mut().likes.mirror(id.0, adds));

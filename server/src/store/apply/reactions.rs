@@ -12,7 +12,7 @@ use crate::store::{
 impl Step<'_> {
     pub(super) fn repost(&mut self, user: &str, original: Id, author: &str) -> Result<Id, Error> {
         self.shard.check_unblocked(user, author)?;
-        if let Some(&id) = self.reposts_of(user, original).first() {
+        if let Some(&id) = self.reposts_of(user, original).iter().min() {
             self.await_pending(self.shard.placement.of_id(id));
             self.await_pending(self.shard.placement.of_id(original));
             return Ok(id);
@@ -32,6 +32,20 @@ impl Step<'_> {
             self.await_all_pending();
         }
         !ids.is_empty()
+    }
+
+    /// The author's shard owns the fact that they have reposted a tweet.
+    pub(super) fn reposted(&mut self, user: &str, id: Id, original: Id, adds: bool) {
+        let name = self.shard.names.intern(user);
+        let flipped = self.shard.reposts.update(&(name.0, original), |reposts| {
+            let had_none = reposts.ids.is_empty();
+            reposts.ids.retain(|other| *other != id);
+            reposts.ids.extend(adds.then_some(id));
+            had_none != reposts.ids.is_empty()
+        });
+        if flipped {
+            self.emit(Effect::Reposter { id: original, user, adds });
+        }
     }
 
     fn reposts_of(&self, user: &str, original: Id) -> Vec<Id> {
@@ -70,30 +84,13 @@ impl Step<'_> {
     pub(super) fn reposter(&mut self, id: Id, user: &str, adds: bool) {
         let user = self.shard.names.intern(user);
         match self.shard.tweets.get(id) {
-            Found::Deleted if adds => self.shard.feed.push(user, Change::RepostsVoid),
+            Found::Deleted if adds => self.shard.feed.push(user, Change::RepostsChanged),
             Found::Deleted => {}
             _ => self.react(id, |reactions| reactions.reposters.mirror(user.0, adds)),
         }
     }
 
-    pub(super) fn reply(&mut self, parent: Id, id: Id, adds: bool, asks: bool) {
-        self.react(parent, |reactions| reactions.replies.set(id, adds));
-        if let Some(parent) = self.shard.tweets.get(parent).live().filter(|_| asks) {
-            let user = self.shard.names.get(parent.author).clone();
-            self.emit(Effect::ReplyToUser { id, user: &user });
-        }
-    }
-
-    pub(super) fn reply_to_user(&mut self, id: Id, user: &str) {
-        let links = self.shard.tweets.get(id).live().and_then(|reply| reply.links());
-        if links.is_some_and(|links| links.reply_to_user.is_none()) {
-            let name = self.shard.names.intern(user);
-            self.react(id, |reactions| reactions.reply_to_user = Some(name));
-            self.emit(Effect::Mention { user, id, adds: true });
-        }
-    }
-
-    fn react<T>(&mut self, id: Id, change: impl FnOnce(&mut Reactions) -> T) -> T {
+    pub(super) fn react<T>(&mut self, id: Id, change: impl FnOnce(&mut Reactions) -> T) -> T {
         self.shard.tweets.note_reactions(id);
         self.shard.reactions.update(&id, change)
     }

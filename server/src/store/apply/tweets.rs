@@ -7,9 +7,8 @@ use super::Step;
 use crate::{
     codec,
     store::{
-        Change, Found,
-        collections::Roll,
-        op::{Content, Effect, Links, PostKey},
+        Change, Found, Shard,
+        op::{Content, Effect, Links, PostKey, Target, Targets},
         record::Record,
         retries::{Retry, RetryKey},
         search::mentions,
@@ -22,14 +21,7 @@ fn echoes<'a>(id: Id, text: &'a str, links: Option<&Links<'a>>, adds: bool) -> V
     users.extend(links.iter().flat_map(|links| links.mentions.iter().chain(&links.reply_to_user)));
     users.sort_unstable();
     users.dedup();
-    let reply = links.and_then(|links| {
-        Some(Effect::Reply {
-            parent: links.reply_to?,
-            id,
-            adds,
-            asks: adds && links.reply_to_user.is_none(),
-        })
-    });
+    let reply = links.and_then(|links| Some(Effect::Reply { parent: links.reply_to?, id, adds }));
     users.into_iter().map(|user| Effect::Mention { user, id, adds }).chain(reply).collect()
 }
 
@@ -99,50 +91,62 @@ impl Step<'_> {
     pub(super) fn put(
         &mut self,
         id: Id,
-        content: Content<'_>,
+        given: Content<'_>,
+        originals: Targets,
         time_ms: Option<u64>,
     ) -> Result<bool, Error> {
-        let links = content.links.as_deref().cloned().unwrap_or_default();
-        let is_new = match self.shard.tweets.get(id) {
-            Found::Unknown => true,
+        match self.shard.tweets.get(id) {
+            Found::Unknown => self.put_new(id, given, originals, time_ms)?,
             Found::Deleted => {
                 self.await_all_pending();
                 return Ok(false);
             }
-            Found::Live(old) => {
-                // Whether the parent's author was known is not part of what the client sent.
-                let old_links =
-                    Links { reply_to_user: links.reply_to_user, ..old.links().unwrap_or_default() };
-                let old =
-                    (self.shard.names.get(old.author).as_str(), old.text, old.meta, &old_links);
-                if old != (content.author, content.text.as_bytes(), content.meta, &links) {
-                    return Err(Code::Conflict.because(format!(
-                        "tweet {id} has other content: give this one its own ID"
-                    )));
+            Found::Live(old) if self.shard.is_same(&old, &given, originals) => {
+                let has_replies =
+                    self.shard.reactions.get(&id).is_some_and(|all| all.replies.len() > 0);
+                self.await_arrival(id, &given);
+                self.await_stream(given.author, None);
+                if has_replies || given.targets() != [None; 3] {
+                    self.await_settled();
                 }
-                false
+                return Ok(false);
             }
-        };
-        if is_new {
-            self.needs_outbox()?;
-            self.shard.allocator.fence(id, self.shard.id, self.stamp.time_ms);
-            self.store_body(id, time_ms.unwrap_or(self.stamp.time_ms), &content);
-            self.emit(Effect::InStream {
-                author: content.author,
-                id,
-                repost_of: links.repost_of,
-                adds: true,
-            });
-        } else {
-            self.await_arrival(id, &content);
+            Found::Live(_) => {
+                return Err(Code::Conflict
+                    .because(format!("tweet {id} has other content: give this one its own ID")));
+            }
         }
-        self.await_stream(content.author, links.repost_of);
-        let has_replies =
-            self.shard.reactions.get(&id).is_some_and(|reactions| reactions.replies.len() > 0);
-        if has_replies || (links.reply_to.is_some() && (links.reply_to_user.is_none() || !is_new)) {
+        Ok(true)
+    }
+
+    fn put_new(
+        &mut self,
+        id: Id,
+        mut content: Content<'_>,
+        originals: Targets,
+        time_ms: Option<u64>,
+    ) -> Result<(), Error> {
+        self.needs_outbox()?;
+        self.shard.allocator.fence(id, self.shard.id, self.stamp.time_ms);
+        self.store_body(id, time_ms.unwrap_or(self.stamp.time_ms), &content);
+        let given = content.targets();
+        let targets @ [.., repost_of]: Targets =
+            std::array::from_fn(|nth| originals[nth].or(given[nth]));
+        if let Some(links) = content.links.as_mut().filter(|_| targets != given) {
+            [links.reply_to, links.quote_of, links.repost_of] = targets;
+            self.react(id, |reactions| reactions.redirect(given, targets));
+        }
+        let was_awaited = self.shard.reactions.get(&id).is_some_and(|all| all.waiting() > 0);
+        self.emit(Effect::InStream { author: content.author, id, repost_of, adds: true });
+        self.await_stream(content.author, repost_of);
+        self.arrive(id, &content);
+        let loose = given.into_iter().zip(originals).filter(|(_, original)| original.is_none());
+        let loose = loose.filter_map(|(target, _)| target);
+        loose.clone().for_each(|target| self.emit(Effect::Ask { target, id, redirects: 0 }));
+        if was_awaited || loose.count() > 0 {
             self.await_settled();
         }
-        Ok(is_new)
+        Ok(())
     }
 
     /// Waits for a change to an author's stream, and for the count of reposts that follows it.
@@ -168,14 +172,16 @@ impl Step<'_> {
         };
         shard.tweets.insert(&record);
         shard.index.add(id.0, author, text);
-        if let Some(early) = shard.reactions.get(&id) {
-            let replies: Vec<Id> = early.replies.iter().collect();
+        if shard.reactions.get(&id).is_some() {
             shard.tweets.note_reactions(id);
-            replies.into_iter().for_each(|id| self.emit(Effect::ReplyToUser { id, user: author }));
         }
-        echoes(id, text, content.links.as_deref(), true)
-            .into_iter()
-            .for_each(|echo| self.emit(echo));
+    }
+
+    /// Tells others of a body that has just been stored.
+    pub(super) fn arrive(&mut self, id: Id, content: &Content<'_>) {
+        let links = content.links.as_deref();
+        echoes(id, content.text, links, true).into_iter().for_each(|echo| self.emit(echo));
+        self.announce(id, Target::new(content.author, links));
     }
 
     pub(super) fn delete(&mut self, id: Id) -> bool {
@@ -190,55 +196,57 @@ impl Step<'_> {
 
     pub(super) fn delete_body(&mut self, id: Id) -> bool {
         let shard = &mut *self.shard;
-        let body = shard
-            .tweets
-            .get(id)
-            .live()
-            .map(|old| (old.author, old.text.to_vec(), old.links.to_vec()));
+        let found = shard.tweets.get(id);
+        let never_came = found == Found::Unknown;
+        let body = found.live().map(|old| {
+            (old.author, old.text.to_vec(), shard.links(&old).as_ref().map(codec::encode))
+        });
         shard.tweets.delete(id);
-        let links = body.as_ref().and_then(|(.., links)| codec::decode::<Links>(links).ok());
-        let (mut was_reposted, mut late_user) = (false, None);
+        let links =
+            body.as_ref().and_then(|(.., links)| codec::decode::<Links>(links.as_ref()?).ok());
+        let mut was_reposted = false;
         let reply_to = links.as_ref().and_then(|links| links.reply_to);
         if reply_to.is_some() || shard.reactions.get(&id).is_some() {
             shard.reactions.update(&id, |reactions| {
-                was_reposted = !std::mem::take(&mut reactions.reposters).is_empty();
-                late_user =
-                    reactions.reply_to_user.take().map(|user| shard.names.get(user).clone());
-                reactions.likers = Roll::default();
-                reactions.reply_to = reactions.reply_to.or(reply_to);
+                was_reposted = !reactions.reposters.is_empty();
+                reactions.bury(reply_to, never_came);
             });
         }
         let Some((author, text, _)) = &body else { return false };
         if was_reposted {
-            shard.feed.push(*author, Change::RepostsVoid);
+            shard.feed.push(*author, Change::RepostsChanged);
         }
         let (author, text) = (shard.names.get(*author).clone(), String::from_utf8_lossy(text));
         let repost_of = links.as_ref().and_then(|links| links.repost_of);
         self.emit(Effect::InStream { author: &author, id, repost_of, adds: false });
         self.await_stream(&author, repost_of);
-        let late = late_user.as_deref().map(|user| Effect::Mention { user, id, adds: false });
-        echoes(id, &text, links.as_ref(), false)
-            .into_iter()
-            .chain(late)
-            .for_each(|echo| self.emit(echo));
+        echoes(id, &text, links.as_ref(), false).into_iter().for_each(|echo| self.emit(echo));
         true
     }
 
-    /// The author's shard also owns the fact that they have reposted a tweet.
     pub(super) fn in_stream(&mut self, author: &str, id: Id, repost_of: Option<Id>, adds: bool) {
         let shard = &mut *self.shard;
         let name = shard.names.intern(author);
         shard.users.update(name, |user| user.stream.set(id, adds));
         shard.feed.push(name, if adds { Change::Added(id) } else { Change::Removed(id) });
-        let Some(original) = repost_of else { return };
-        let flipped = shard.reposts.update(&(name.0, original), |reposts| {
-            let had_none = reposts.ids.is_empty();
-            reposts.ids.retain(|other| *other != id);
-            reposts.ids.extend(adds.then_some(id));
-            had_none != reposts.ids.is_empty()
-        });
-        if flipped {
-            self.emit(Effect::Reposter { id: original, user: author, adds });
+        if let Some(original) = repost_of {
+            self.reposted(author, id, original, adds);
         }
+    }
+}
+
+impl Shard {
+    /// Whether a `PUT` repeats a stored tweet. A link may name what it named at first, or anything
+    /// that leads where it leads now.
+    fn is_same(&self, old: &Record<'_>, new: &Content<'_>, originals: Targets) -> bool {
+        let (first, now) = (old.links().unwrap_or_default(), self.links(old).unwrap_or_default());
+        let is_same_link = |nth: usize| {
+            let (given, now) = (new.targets()[nth], now.targets()[nth]);
+            given == first.targets()[nth] || originals[nth].or(given) == now
+        };
+        let mentions = new.links.as_ref().map_or(&[][..], |links| &links.mentions);
+        (self.names.get(old.author).as_str(), old.text, old.meta, &first.mentions[..])
+            == (new.author, new.text.as_bytes(), new.meta, mentions)
+            && (0..originals.len()).all(is_same_link)
     }
 }

@@ -19,6 +19,8 @@ pub struct Model {
     pub deleted: BTreeSet<u64>,
     /// The IDs that `POST` and `REPOST` gave, in order.
     pub posted: Vec<u64>,
+    /// Every tweet that was ever stored, with its links as they were given.
+    pub given: BTreeMap<u64, Tweet>,
     /// The parent of every reply that was ever stored.
     parents: BTreeMap<u64, u64>,
     /// For a reply, the author of its parent, once the two have existed together.
@@ -29,6 +31,8 @@ pub struct Model {
     likes: Pairs<u64>,
     /// Every repost that was ever stored, in order.
     reposts: Vec<u64>,
+    /// Tweets whose reposters are in no set order, as reposts were redirected to them.
+    jumbled: BTreeSet<u64>,
     bookmarks: BTreeSet<u64>,
 }
 
@@ -46,6 +50,10 @@ pub struct Tweet {
 impl Tweet {
     pub fn new(author: &str, text: &str) -> Self {
         Self { author: author.to_owned(), text: text.to_owned(), ..Self::default() }
+    }
+
+    fn links(&mut self) -> impl Iterator<Item = &mut u64> {
+        [&mut self.reply_to, &mut self.quote_of, &mut self.repost_of].into_iter().flatten()
     }
 
     pub fn repost(author: &str, original: u64) -> Self {
@@ -98,6 +106,11 @@ impl Model {
         self.tweets.get(&id).and_then(|tweet| tweet.repost_of).unwrap_or(id)
     }
 
+    fn redirected(&self, mut tweet: Tweet) -> Tweet {
+        tweet.links().for_each(|link| *link = self.original(*link));
+        tweet
+    }
+
     /// The standing reposts of a tweet and their authors, the latest stored first.
     fn reposts_of(&self, original: u64) -> impl Iterator<Item = (u64, &str)> {
         let standing = self.reposts.iter().rev().filter_map(|id| self.tweets.get_key_value(id));
@@ -107,7 +120,12 @@ impl Model {
     }
 
     pub fn repost_by(&self, user: &str, original: u64) -> Option<u64> {
-        self.reposts_of(original).find(|(_, author)| *author == user).map(|(id, _)| id)
+        self.reposts_of(original).filter(|(_, author)| *author == user).map(|(id, _)| id).min()
+    }
+
+    fn reposters(&self, original: u64) -> Vec<&str> {
+        let mut seen = BTreeSet::new();
+        self.reposts_of(original).map(|(_, user)| user).filter(|&user| seen.insert(user)).collect()
     }
 }
 

@@ -164,7 +164,7 @@ impl Model {
     fn render(&self, id: u64, viewer: Option<&str>) -> Reply {
         let Some(tweet) = self.tweets.get(&id) else { return Reply::Null };
         let likers = self.likers(id);
-        let reposters: Vec<&str> = self.reposts_of(id).map(|(_, user)| user).collect();
+        let reposters = self.reposters(id);
         let replies = self.tweets.values().filter(|reply| reply.reply_to == Some(id)).count();
         let number = |number: usize| (number > 0).then_some(Reply::Int(number as i64));
         let among = |users: &[&str]| number(viewer.is_some_and(|v| users.contains(&v)).into());
@@ -222,9 +222,13 @@ impl Model {
         if !self.tweets.contains_key(&original) {
             return;
         }
-        let reposters = self.reposts_of(original).map(|(_, user)| user).collect();
+        let (asked, mut reposters) = (format!("TWEET.REPOSTERS {id}"), self.reposters(original));
+        if self.jumbled.contains(&original) {
+            let order = roll(conn, &asked);
+            reposters.sort_by_key(|user| order.iter().position(|other| other == user));
+        }
         self.check_roll(conn, &format!("TWEET.LIKERS {id}"), viewer, self.likers(original));
-        self.check_roll(conn, &format!("TWEET.REPOSTERS {id}"), viewer, reposters);
+        self.check_roll(conn, &asked, viewer, reposters);
         let parent = |id: &u64| self.parents.get(id).copied();
         let ancestors = iter::successors(parent(&original), parent);
         let mut thread: Vec<u64> = ancestors.filter(|&id| self.shows(viewer, id, true)).collect();

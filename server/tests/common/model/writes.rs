@@ -93,7 +93,9 @@ impl Model {
                 self.post(tweet, reply)
             }
             Write::Put(id, tweet) => match self.tweets.get(&id) {
-                Some(old) if *old != tweet => Err("CONFLICT"),
+                Some(old) if self.given[&id] != tweet && *old != self.redirected(tweet.clone()) => {
+                    Err("CONFLICT")
+                }
                 None if !self.deleted.contains(&id) => {
                     self.store(id, tweet);
                     count(true)
@@ -109,7 +111,9 @@ impl Model {
                 }
             }
             Write::Unrepost(user, id) => {
-                count(self.repost_by(&user, self.original(id)).is_some_and(|id| self.delete(id)))
+                let own = self.reposts_of(self.original(id)).filter(|(_, author)| *author == user);
+                let own: Vec<u64> = own.map(|(id, _)| id).collect();
+                count(own.into_iter().filter(|&id| self.delete(id)).count() > 0)
             }
             Write::Like(id, user) => {
                 let original = self.within_reach(id, &user)?;
@@ -157,16 +161,27 @@ impl Model {
         Ok(reply.clone())
     }
 
-    fn store(&mut self, id: u64, tweet: Tweet) {
-        if let Some(parent) = tweet.reply_to.and_then(|parent| self.tweets.get(&parent)) {
-            self.answered.insert(id, parent.author.clone());
-        }
-        for (&early, _) in self.tweets.iter().filter(|(_, early)| early.reply_to == Some(id)) {
-            self.answered.insert(early, tweet.author.clone());
-        }
+    fn store(&mut self, id: u64, given: Tweet) {
+        let tweet = self.redirected(given.clone());
+        self.given.insert(id, given.clone());
         self.parents.extend(tweet.reply_to.map(|parent| (id, parent)));
-        self.reposts.extend(tweet.repost_of.map(|_| id));
+        if let Some(original) = tweet.repost_of {
+            if given != tweet
+                || self.reposts_of(id).count() > 0
+                || self.repost_by(&tweet.author, original).is_some()
+            {
+                self.jumbled.insert(original);
+            }
+            self.reposts.push(id);
+            let links =
+                self.tweets.values_mut().flat_map(Tweet::links).chain(self.parents.values_mut());
+            links.filter(|link| **link == id).for_each(|link| *link = original);
+        }
         self.tweets.insert(id, tweet);
+        for (&reply, tweet) in &self.tweets {
+            let parent = tweet.reply_to.and_then(|parent| self.tweets.get(&parent));
+            self.answered.extend(parent.map(|parent| (reply, parent.author.clone())));
+        }
     }
 
     fn delete(&mut self, id: u64) -> bool {
