@@ -81,6 +81,24 @@ impl<'a> Target<'a> {
 /// already leads to the end of its chain, so only those that arrive side by side add up.
 pub const MAX_REDIRECTS: u8 = 64;
 
+/// The way that a link has come. It finds a circle by Brent's method, within a few times round.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trail {
+    pub redirects: u8,
+    /// The repost that it passed when `redirects` last reached a power of two.
+    landmark: Option<Id>,
+}
+
+impl Trail {
+    /// Gives `None` if the step goes round a circle.
+    pub fn step(self, repost: Id, original: Id) -> Option<Self> {
+        let redirects = self.redirects.checked_add(1).filter(|&count| count <= MAX_REDIRECTS)?;
+        let landmark = if redirects.is_power_of_two() { Some(repost) } else { self.landmark };
+        (![self.landmark, landmark].contains(&Some(original)))
+            .then_some(Self { redirects, landmark })
+    }
+}
+
 /// A retry key, and a fingerprint of what the client sent with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PostKey<'a> {
@@ -214,13 +232,13 @@ pub enum Effect<'a> {
     Ask {
         target: Id,
         id: Id,
-        redirects: u8,
+        trail: Trail,
     },
     Tell {
         id: Id,
         target: Id,
         is: Target<'a>,
-        redirects: u8,
+        trail: Trail,
     },
     /// One more step in telling those that waited for `target`. A shard sends it to itself.
     TellMore {

@@ -22,7 +22,7 @@ use roostdb::{
     raft::{self, Mark, Witness},
     store::{
         Setup, Shard,
-        op::{Answer, Batch, Content, Effect, Links, Op, PostKey, Stamp, Target, Tie},
+        op::{Answer, Batch, Content, Effect, Links, Op, PostKey, Stamp, Target, Tie, Trail},
         query::{self, Query},
     },
 };
@@ -58,8 +58,13 @@ fn effects() -> Vec<u8> {
         Effect::InStream { author, id, repost_of: None, adds },
         Effect::Mention { user, id, adds },
         Effect::Reply { parent: id, id: Id(21), adds },
-        Effect::Ask { target: Id(30), id, redirects: 1 },
-        Effect::Tell { id: Id(21), target: id, is: Target::OriginalBy(user), redirects: 0 },
+        Effect::Ask { target: Id(30), id, trail: Trail::default().step(Id(31), Id(30)).unwrap() },
+        Effect::Tell {
+            id: Id(21),
+            target: id,
+            is: Target::OriginalBy(user),
+            trail: Trail::default(),
+        },
         Effect::TellMore { target: id, is: Target::RepostOf(Id(9)) },
         Effect::Reposted { user, id, original: Id(9), adds },
         Effect::Reposter { id, user, adds },

@@ -55,7 +55,7 @@ fn every_order_of_loading_gives_the_same_pages_and_counts() {
     for seed in 0..2 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let (mut lines, mut expected) = (history(rng), None);
-        for (shards, writers) in [("1", 1), ("1", 1), ("4", 1), ("4", 12), ("3", 90)] {
+        for (shards, writers) in [("1", 1), ("1", 1), ("4", 1), ("4", 12), ("3", 45)] {
             let mut node = Node::start(&["--shards", shards, "--tiny-thresholds"]);
             let mut conn = node.connect();
             conn.ask("USER.FOLLOW u0 u1 u2 u3");

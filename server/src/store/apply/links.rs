@@ -10,17 +10,17 @@ use roostdb_protocol::{Id, Window};
 use super::{STEP, Step};
 use crate::store::{
     Change, Found,
-    op::{Effect, Links, MAX_REDIRECTS, Target, Targets},
+    op::{Effect, Links, Target, Targets, Trail},
 };
 
 impl Step<'_> {
-    pub(super) fn ask(&mut self, target: Id, id: Id, redirects: u8) {
-        self.shard.outbox.redirects += u64::from(redirects > 0);
+    pub(super) fn ask(&mut self, target: Id, id: Id, trail: Trail) {
+        self.shard.outbox.redirects += u64::from(trail.redirects > 0);
         match self.shard.tweets.get(target) {
             Found::Live(tweet) => {
                 let author = self.shard.names.get(tweet.author).clone();
                 let is = Target::new(&author, self.shard.links(&tweet).as_ref());
-                self.tell(id, target, is, redirects);
+                self.tell(id, target, is, trail);
             }
             Found::Unknown => self.react(target, |all| all.late_mut().waiting.set(id, true)),
             Found::Deleted => {}
@@ -42,13 +42,13 @@ impl Step<'_> {
             return;
         }
         for id in self.react(target, |all| all.take_waiting(Window::newest(STEP))) {
-            self.tell(id, target, is, 0);
+            self.tell(id, target, is, Trail::default());
         }
     }
 
-    fn tell(&mut self, id: Id, target: Id, is: Target<'_>, redirects: u8) {
+    fn tell(&mut self, id: Id, target: Id, is: Target<'_>, trail: Trail) {
         self.shard.outbox.redirects += u64::from(matches!(is, Target::RepostOf(_)));
-        self.emit(Effect::Tell { id, target, is, redirects });
+        self.emit(Effect::Tell { id, target, is, trail });
     }
 
     pub(super) fn learn_author(&mut self, id: Id, parent: Id, user: &str) {
@@ -63,7 +63,7 @@ impl Step<'_> {
     }
 
     /// Moves those of a tweet's links that lead to `repost` on to its `original`.
-    pub(super) fn redirect(&mut self, id: Id, repost: Id, original: Id, redirects: u8) {
+    pub(super) fn redirect(&mut self, id: Id, repost: Id, original: Id, trail: Trail) {
         self.shard.outbox.redirects += 1;
         let tweet = self.shard.tweets.get(id).live();
         let author = tweet.map(|tweet| tweet.author);
@@ -75,9 +75,9 @@ impl Step<'_> {
                 ([parent, None, None], [parent, None, None])
             }
         };
-        let is_circle = original == id || redirects == MAX_REDIRECTS;
+        let trail = trail.step(repost, original).filter(|_| original != id);
         let new: Targets = std::array::from_fn(|nth| match old[nth] == Some(repost) {
-            true if is_circle => given[nth],
+            true if trail.is_none() => given[nth],
             true => Some(original),
             false => old[nth],
         });
@@ -99,8 +99,8 @@ impl Step<'_> {
                 self.shard.feed.push(author, Change::RepostsChanged);
             }
         }
-        if !is_circle {
-            self.emit(Effect::Ask { target: original, id, redirects: redirects + 1 });
+        if let Some(trail) = trail {
+            self.emit(Effect::Ask { target: original, id, trail });
         }
     }
 }

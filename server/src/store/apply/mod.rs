@@ -203,10 +203,10 @@ impl Step<'_> {
             Effect::Reply { parent, id, adds } => {
                 self.react(parent, |all| all.replies.set(id, adds))
             }
-            Effect::Ask { target, id, redirects } => self.ask(target, id, redirects),
-            Effect::Tell { id, target, is, redirects } => match is {
+            Effect::Ask { target, id, trail } => self.ask(target, id, trail),
+            Effect::Tell { id, target, is, trail } => match is {
                 Target::OriginalBy(user) => self.learn_author(id, target, user),
-                Target::RepostOf(original) => self.redirect(id, target, original, redirects),
+                Target::RepostOf(original) => self.redirect(id, target, original, trail),
             },
             Effect::TellMore { target, is } => self.tell_more(target, is),
             Effect::Reposted { user, id, original, adds } => {

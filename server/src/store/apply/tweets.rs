@@ -8,7 +8,7 @@ use crate::{
     codec,
     store::{
         Change, Found, Shard,
-        op::{Content, Effect, Links, PostKey, Target, Targets},
+        op::{Content, Effect, Links, PostKey, Target, Targets, Trail},
         record::Record,
         retries::{Retry, RetryKey},
         search::mentions,
@@ -142,7 +142,8 @@ impl Step<'_> {
         self.arrive(id, &content);
         let loose = given.into_iter().zip(originals).filter(|(_, original)| original.is_none());
         let loose = loose.filter_map(|(target, _)| target);
-        loose.clone().for_each(|target| self.emit(Effect::Ask { target, id, redirects: 0 }));
+        let trail = Trail::default();
+        loose.clone().for_each(|target| self.emit(Effect::Ask { target, id, trail }));
         if was_awaited || loose.count() > 0 {
             self.await_settled();
         }
