@@ -45,7 +45,7 @@ impl Plan {
 }
 
 /// The tweet that a command acts on. For a repost that is its original.
-struct Subject {
+pub struct Subject {
     id: Id,
     /// `None` if there is no such tweet.
     author: Option<CompactString>,
@@ -65,6 +65,19 @@ impl Subject {
             }
         });
         found.await
+    }
+
+    /// A run often acts on one tweet many times, and none of its own writes changes what that is.
+    async fn recall<'s>(
+        reading: &Reading<'_>,
+        id: Id,
+        last: &'s mut Option<(Id, Self)>,
+    ) -> Result<&'s Self, Error> {
+        let subject = match last.take() {
+            Some((asked, subject)) if asked == id => subject,
+            _ => Box::pin(Self::of(reading, id)).await?,
+        };
+        Ok(&last.insert((id, subject)).1)
     }
 
     fn author(&self) -> Result<&str, Error> {
@@ -152,6 +165,7 @@ impl Service {
         &self,
         reading: &Reading<'_>,
         write: &Write<'_>,
+        last: &mut Option<(Id, Subject)>,
         plan: &mut Plan,
     ) -> Result<Planned, Error> {
         let placement = &self.cluster.placement;
@@ -190,7 +204,7 @@ impl Service {
                 (placement.of_id(id), Op::DeleteTweet(id))
             }
             Write::Repost { user, id, adds } => {
-                let subject = Box::pin(Subject::of(reading, id)).await?;
+                let subject = Subject::recall(reading, id, last).await?;
                 let op = match adds {
                     true => Op::Repost { user, original: subject.id, author: subject.author()? },
                     false => Op::Unrepost { user, original: subject.id },
@@ -198,7 +212,7 @@ impl Service {
                 return Ok(plan.add(placement.of_name(user), &op));
             }
             Write::Like { id, user, adds } => {
-                let subject = Box::pin(Subject::of(reading, id)).await?;
+                let subject = Subject::recall(reading, id, last).await?;
                 if adds {
                     reading
                         .view

@@ -14,7 +14,12 @@ use super::{
     Service, rolls,
     tweets::{Form, thread, tweets},
 };
-use crate::{cluster::ShardSet, layout::ShardId, store::query, timeline::Reading};
+use crate::{
+    cluster::ShardSet,
+    layout::ShardId,
+    store::{Shard, query},
+    timeline::Reading,
+};
 
 impl Service {
     /// Passes the barrier for a run of reads.
@@ -48,24 +53,27 @@ impl Service {
         for read in reads {
             match **read {
                 Read::Page(Stream::Friends(user), _) => readers.push(user),
-                Read::Page(Stream::User(user), _) => users.push((home(user.as_bytes()), user)),
+                Read::Page(Stream::User(user), _) => users.push(user),
                 Read::Get(key) => keys.push((home(key), key)),
                 _ => {}
             }
         }
         reading.expect(readers.iter().copied());
-        let homes: ShardSet =
-            users.iter().map(|user| user.0).chain(keys.iter().map(|key| key.0)).collect();
+        self.expect_users(users.into_iter());
+        self.at_homes(&keys, |shard, keys| shard.expect_keys(keys.iter().copied()));
+    }
+
+    pub(super) fn expect_users<'u>(&self, users: impl Iterator<Item = &'u str>) {
+        let home = |user| (self.cluster.placement.of_name(user), user);
+        self.at_homes(&users.map(home).collect::<SmallVec<[_; 16]>>(), Shard::expect_users);
+    }
+
+    /// Shows each replica on this node those of `items` that live there.
+    fn at_homes<T: Copy>(&self, items: &[(ShardId, T)], visit: impl Fn(&Shard, &[T])) {
+        let homes: ShardSet = items.iter().map(|item| item.0).collect();
         for replica in homes.iter().filter_map(|home| self.cluster.replica(home)) {
-            let (here, shard) = (replica.id(), replica.read());
-            shard.expect_keys(keys.iter().filter(|key| key.0 == here).map(|key| key.1));
-            shard.expect_users(
-                &users
-                    .iter()
-                    .filter(|user| user.0 == here)
-                    .map(|user| user.1)
-                    .collect::<SmallVec<[_; 16]>>(),
-            );
+            let own = items.iter().filter(|item| item.0 == replica.id()).map(|item| item.1);
+            visit(&replica.read(), &own.collect::<SmallVec<[T; 16]>>());
         }
     }
 

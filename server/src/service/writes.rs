@@ -45,8 +45,15 @@ impl Service {
         let cluster = &self.cluster;
         let reading = Reading::new(cluster.view(Consistency::Strong), &self.lists);
         let (mut plan, mut commands) = (Plan::default(), Vec::with_capacity(writes.len()));
+        if writes.len() > 1 {
+            self.expect_users(writes.iter().filter_map(|write| match write {
+                Write::Like { user, adds: true, .. } => Some(*user),
+                _ => None,
+            }));
+        }
+        let mut last = None;
         for &write in writes {
-            commands.push(self.plan(&reading, write, &mut plan).await);
+            commands.push(self.plan(&reading, write, &mut last, &mut plan).await);
         }
         if !cluster.layout.is_lone() {
             let away: Vec<_> =
