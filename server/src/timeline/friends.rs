@@ -58,14 +58,7 @@ impl Reading<'_> {
                 return Ok(ids);
             }
         }
-        let (near, away) = self
-            .view
-            .ask(self.view.cluster.placement.of_name(user), MergeHeard { user, window })
-            .await?;
-        if away.is_empty() {
-            return Ok(near);
-        }
-        Ok(best(vec![near, self.merge(&away, window, None).await?], window))
+        self.merge(user, window, None).await
     }
 
     /// The order matters. The list exists before the reader's edges are read, so a later change to
@@ -80,8 +73,11 @@ impl Reading<'_> {
             (inner.lists.begin(user, depth)?, inner.fetched.clone())
         };
         let mut building = Building(self.lists, Some(ticket));
-        let authors = self.authors(user, Some(&feeds)).await.ok()?;
-        for some in authors.chunks(LINK_STEP).filter(|_| !ticket.is_linked).collect::<Vec<_>>() {
+        let authors = match ticket.is_linked {
+            true => Vec::new(),
+            false => self.authors(user, Some(&feeds)).await.ok()?,
+        };
+        for some in authors.chunks(LINK_STEP) {
             {
                 let mut inner = self.lists.write();
                 inner.lists.link(ticket, some);
@@ -89,7 +85,7 @@ impl Reading<'_> {
             }
             tokio::task::consume_budget().await;
         }
-        let merged = self.merge(&authors, Window::newest(depth), Some(&feeds)).await.ok()?;
+        let merged = self.merge(user, Window::newest(depth), Some(&feeds)).await.ok()?;
         self.lists.write().lists.finish(building.1.take()?, &merged, depth);
         Some(())
     }
@@ -117,15 +113,23 @@ impl Reading<'_> {
         homes
     }
 
+    /// The reader's own shard merges the streams that it has without spelling their authors' names.
     async fn merge(
         &self,
-        authors: &[CompactString],
+        user: &str,
         window: Window,
         feeds: Option<&[u64]>,
     ) -> Result<Vec<Id>, Error> {
-        let homes = self.by_home(authors);
+        let own = vec![(self.view.cluster.placement.of_name(user), MergeHeard { user, window })];
+        let (near, away) = self.view.ask_each(own, feeds).await?.swap_remove(0);
+        if away.is_empty() {
+            return Ok(near);
+        }
+        let homes = self.by_home(&away);
         let queries =
             homes.into_iter().map(|(home, authors)| (home, Merge { authors, window })).collect();
-        Ok(best(self.view.ask_each(queries, feeds).await?, window))
+        let mut parts = self.view.ask_each(queries, feeds).await?;
+        parts.push(near);
+        Ok(best(parts, window))
     }
 }

@@ -130,6 +130,11 @@ impl CappedList {
         };
         let start = match window.lowest {
             Id::MIN => 0,
+            // A merge takes a few IDs from each of many lists, and has loaded only their tops.
+            lowest if !window.oldest => {
+                let newest = self.ids.range(..end).rev().take(window.count);
+                return out.extend(newest.take_while(|&&id| id >= lowest));
+            }
             lowest => self.ids.partition_point(|&id| id < lowest).min(end),
         };
         let taken = window.count.min(end - start);
