@@ -9,6 +9,15 @@ pub enum Version {
     Resp3,
 }
 
+impl Version {
+    pub fn null(self) -> &'static [u8] {
+        match self {
+            Self::Resp2 => b"$-1\r\n",
+            Self::Resp3 => b"_\r\n",
+        }
+    }
+}
+
 /// Replies on their way to one connection.
 #[derive(Debug, Default)]
 pub struct Replies {
@@ -45,10 +54,7 @@ impl Replies {
     }
 
     pub fn null(&mut self) {
-        self.bytes.extend_from_slice(match self.version {
-            Version::Resp2 => b"$-1\r\n",
-            Version::Resp3 => b"_\r\n",
-        });
+        self.bytes.extend_from_slice(self.version.null());
     }
 
     #[inline]

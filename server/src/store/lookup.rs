@@ -7,8 +7,9 @@ use roostdb_protocol::{
 };
 
 use super::{
-    Found, Shard,
+    Found, Shard, Touches,
     collections::{Hash, Roll, prefetch},
+    names::NameNo,
     record::Record,
     tweets::Guess,
 };
@@ -69,6 +70,18 @@ impl Shard {
             }));
         }
         found
+    }
+
+    /// The users for whom a tweet has `liked` or `reposted`.
+    pub fn reactors(&self, id: Id) -> impl Iterator<Item = &str> {
+        let reactions = self.reactions.get(&id).into_iter();
+        let users = reactions.flat_map(|all| all.likers.iter().chain(all.reposters.iter()));
+        users.map(|user| self.names.get(NameNo(user)).as_str())
+    }
+
+    #[inline]
+    pub fn touches(&self) -> &Touches {
+        &self.tweets.touches
     }
 
     #[inline]

@@ -25,6 +25,7 @@ mod retries;
 pub mod search;
 mod search_query;
 mod segment;
+mod touches;
 mod tweets;
 mod upkeep;
 mod user_stream;
@@ -52,6 +53,7 @@ pub use self::{
     lookup::Source,
     outbox::Outbox,
     segment::{SEGMENT_BYTES, Segment},
+    touches::{TouchMark, Touches},
     tweets::Found,
     upkeep::Chore,
 };

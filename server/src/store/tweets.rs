@@ -13,6 +13,7 @@ use super::{
     names::NameNo,
     record::Record,
     segment::{Move, OFFSET_BITS, OpenSegment, SEGMENT_BYTES, Segment, records},
+    touches::Touches,
 };
 use crate::codec;
 
@@ -63,6 +64,7 @@ pub struct Tweets {
     tombstones: CowVec<Id, 1024>,
     index: Index,
     live: usize,
+    pub touches: Touches,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -96,6 +98,7 @@ impl Tweets {
             tombstones: CowVec::default(),
             index: Index::default(),
             live: 0,
+            touches: Touches::default(),
         }
     }
 
@@ -126,9 +129,11 @@ impl Tweets {
         Guess { bytes, has_reactions: at & HAS_REACTIONS != 0 }
     }
 
+    /// Goes with every change to a tweet's reactions.
     pub fn note_reactions(&mut self, id: Id) {
         if let Some((at, Found::Live(_))) = self.locate(id, Hash::of(id)) {
             self.index.replace(Hash::of(id), at, at | HAS_REACTIONS);
+            self.touches.push(id);
         }
     }
 
@@ -203,6 +208,7 @@ impl Tweets {
         match body {
             Some(at) => {
                 self.index.replace(hash, at, tombstone);
+                self.touches.push(id);
                 let (number, offset) = place(at);
                 self.dead.entry(number).or_default().push(offset);
             }

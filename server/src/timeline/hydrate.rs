@@ -39,6 +39,11 @@ pub struct Tweets<'s, 'a> {
 }
 
 impl<'s, 'a> Tweets<'s, 'a> {
+    #[inline]
+    pub fn live(&self) -> impl Iterator<Item = &'s TweetRef<'a>> + use<'s, 'a> {
+        self.found.iter().filter_map(|found| found.as_ref().live())
+    }
+
     /// Gives `None` unless `tweet` is a repost.
     #[inline]
     pub fn original(&self, tweet: &TweetRef<'_>) -> Option<Found<&'s TweetRef<'a>>> {

@@ -14,6 +14,8 @@ mod judge;
 mod lists;
 mod page;
 mod poll;
+mod ready;
+mod send;
 mod sieve;
 mod updater;
 

@@ -1,19 +1,14 @@
 //! Pages, from any stream.
 
-use roostdb_protocol::{
-    Code, Error, Id, PageOptions, Window,
-    command::Stream,
-    resp::{Replies, TweetRef},
-};
+use std::sync::OnceLock;
+
+use roostdb_protocol::{Code, Error, Id, PageOptions, Window, command::Stream, resp::Replies};
 use tokio::{sync::OnceCell, time::Instant};
 
-use super::{FriendLists, Rules, Sight, lists::Recall, sieve::Sieve};
+use super::{FriendLists, Rules, lists::Recall, send::Form, sieve::Sieve};
 use crate::{
     cluster::{DEADLINE, View},
-    store::{
-        Found,
-        query::{self, ListPage, Mentions, Merge, Search},
-    },
+    store::query::{self, ListPage, Mentions, Merge, Search},
 };
 
 /// What the reads of one run share.
@@ -21,11 +16,12 @@ pub struct Reading<'a> {
     pub view: View<'a>,
     pub lists: &'a FriendLists,
     lists_serve: OnceCell<bool>,
+    pub(super) copies_serve: OnceLock<bool>,
 }
 
 impl<'a> Reading<'a> {
     pub fn new(view: View<'a>, lists: &'a FriendLists) -> Self {
-        Self { view, lists, lists_serve: OnceCell::new() }
+        Self { view, lists, lists_serve: OnceCell::new(), copies_serve: OnceLock::new() }
     }
 
     /// A hint that these users' friend streams are about to be read.
@@ -69,10 +65,8 @@ impl<'a> Reading<'a> {
             rules.viewer == rules.reader && !options.no_replies && !options.no_reposts;
         if is_unfiltered && !recall.as_ref().is_some_and(|recall| recall.is_chatty) {
             let ids = self.ids(stream, options.window).await?;
-            let is_plain = |tweet: &TweetRef<'_>| {
-                rules.reader.is_none() || tweet.reply_to().or(tweet.repost_of()).is_none()
-            };
-            if self.write_page(&ids, Vec::new(), rules, options.ids_only, is_plain, out).await? {
+            let form = Form { plain_only: rules.reader.is_some(), ..Form::of(rules, options) };
+            if self.write_page(&ids, Vec::new(), form, out).await? {
                 return Ok(());
             }
         }
@@ -94,7 +88,7 @@ impl<'a> Reading<'a> {
             let ids: Vec<Id> = page.iter().map(|entry| entry.id).collect();
             let mut originals = Vec::with_capacity(page.len());
             originals.extend(page.iter().filter_map(|entry| entry.repost_of()));
-            if self.write_page(&ids, originals, rules, options.ids_only, |_| true, out).await? {
+            if self.write_page(&ids, originals, Form::of(rules, options), out).await? {
                 return Ok(());
             }
             // Something on the page was deleted after it was judged.
@@ -108,37 +102,6 @@ impl<'a> Reading<'a> {
             }
             tokio::task::yield_now().await;
         }
-    }
-
-    /// Writes the page and gives `true` if every tweet is there and `is_fit`.
-    #[inline]
-    pub(super) async fn write_page(
-        &self,
-        ids: &[Id],
-        originals: Vec<Id>,
-        rules: Rules<'_>,
-        ids_only: bool,
-        is_fit: impl Fn(&TweetRef<'_>) -> bool,
-        out: &mut Replies,
-    ) -> Result<bool, Error> {
-        let sight = Sight { with_bodies: !ids_only, viewer: rules.viewer };
-        self.with_originals(ids, originals, sight, |tweets| {
-            let live = || tweets.found.iter().filter_map(|found| found.as_ref().live());
-            let has_original = |tweet| {
-                rules.reader.is_none()
-                    || matches!(tweets.original(tweet), None | Some(Found::Live(_)))
-            };
-            let is_whole =
-                live().filter(|tweet| is_fit(tweet) && has_original(tweet)).count() == ids.len();
-            if is_whole && ids_only {
-                out.ids(ids);
-            } else if is_whole {
-                out.array(ids.len());
-                live().for_each(|tweet| tweets.write(tweet, out));
-            }
-            is_whole
-        })
-        .await
     }
 
     /// A stream's candidates.

@@ -7,8 +7,9 @@
 //! the posts up to there. So it sees the follow or the original that came before any of them, however
 //! far one replica lags behind another.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
+use compact_str::CompactString;
 use roostdb_protocol::{
     Code, Error, Id, Shown, Window,
     command::{Consistency, Poll, Stream},
@@ -20,7 +21,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout_at},
 };
 
-use super::{FriendLists, Reading, Rules, judge::Missing, sieve::Sieve};
+use super::{FriendLists, Reading, Rules, judge::Missing, lists::Lookup, send::Form, sieve::Sieve};
 use crate::{
     layout::ShardId,
     store::{
@@ -46,6 +47,13 @@ impl Cursor {
     /// Whether any shard is further on in `other`.
     fn is_behind(&self, other: &Self) -> bool {
         self.0.iter().zip(&other.0).any(|(own, other)| own < other)
+    }
+
+    /// Whether the ID is that of a post from this cursor up to `end`.
+    fn is_due(&self, end: &Self, id: Id) -> bool {
+        let shard = usize::from(id.parts().worker);
+        let span = self.0.get(shard).zip(end.0.get(shard));
+        span.is_some_and(|(&from, &end)| (from..end).contains(&id)) && could_be_posted(id)
     }
 
     /// Writes a reply but for its tweets.
@@ -135,14 +143,22 @@ impl Reading<'_> {
         count: usize,
         out: &mut Replies,
     ) -> Result<bool, Error> {
-        let (stream, authors) = (Stream::Friends(user), self.authors(user, None).await?);
+        let (stream, mut authors) = (Stream::Friends(user), None);
         let rules = Rules { missing: Missing::Required, ..Rules::of(stream, None) };
-        let homes = self.by_home(&authors);
         loop {
             let (mut next, mut shown) = (cursor.clone(), Vec::new());
             let (mut batch, mut scanned) = (count, 0);
             while next.is_behind(end) && shown.len() < count && scanned <= MAX_SCAN {
-                let (ids, mut limit) = self.oldest_posts(&homes, &next, end, batch).await?;
+                let (ids, mut limit) = match self.listed_posts(user, &next, end, batch).await {
+                    Some(listed) => listed,
+                    None => {
+                        let authors = match &authors {
+                            Some(authors) => authors,
+                            None => authors.insert(self.authors(user, None).await?),
+                        };
+                        self.merged_posts(authors, &next, end, batch).await?
+                    }
+                };
                 for entry in self.judge(&ids, rules).await?.0 {
                     if shown.len() == count {
                         limit = entry.id;
@@ -168,7 +184,8 @@ impl Reading<'_> {
             let mut reply = Replies::new(out.version);
             next.write(&mut reply);
             // It fails only if one of them has just been deleted.
-            if self.write_page(&shown, Vec::new(), rules, false, |_| true, &mut reply).await? {
+            let form = Form { rules, ids_only: false, plain_only: false, is_recent: true };
+            if self.write_page(&shown, Vec::new(), form, &mut reply).await? {
                 out.bytes.append(&mut reply.bytes);
                 return Ok(true);
             }
@@ -176,26 +193,43 @@ impl Reading<'_> {
         }
     }
 
-    /// Some of the authors' posts between two cursors, ascending, and the ID below which that is all.
-    async fn oldest_posts(
+    /// Some of the stream's posts between two cursors, ascending, and the ID below which that is
+    /// all. Gives `None` unless the reader's list reaches down to them.
+    async fn listed_posts(
         &self,
-        homes: &BTreeMap<ShardId, Vec<&str>>,
+        user: &str,
+        from: &Cursor,
+        end: &Cursor,
+        count: usize,
+    ) -> Option<(Vec<Id>, Id)> {
+        let (&lowest, _) = from.0.iter().zip(&end.0).filter(|(from, end)| from < end).min()?;
+        let window = Window { lowest, oldest: true, ..Window::newest(count) };
+        let (window, mut ids) = (window.below(*end.0.iter().max()?), Vec::new());
+        let is_listed = self.lists_serve().await
+            && self.lists.read().lists.read(user, window, &mut ids) == Lookup::Covered;
+        let limit = limit(&ids, count);
+        is_listed
+            .then(|| (ids.into_iter().rev().filter(|&id| from.is_due(end, id)).collect(), limit))
+    }
+
+    /// The same from the authors' own streams.
+    async fn merged_posts(
+        &self,
+        authors: &[CompactString],
         from: &Cursor,
         end: &Cursor,
         count: usize,
     ) -> Result<(Vec<Id>, Id), Error> {
-        let query = |(&shard, authors): (&ShardId, &Vec<_>)| {
+        let query = |(shard, authors): (ShardId, _)| {
             let window =
                 Window { lowest: from.0[shard.index()], oldest: true, ..Window::newest(count) };
             let window = window.below(end.0[shard.index()]);
-            (!window.is_empty()).then(|| (shard, Merge { authors: authors.clone(), window }))
+            (!window.is_empty()).then(|| (shard, Merge { authors, window }))
         };
-        let queries: Vec<_> = homes.iter().filter_map(query).collect();
+        let queries: Vec<_> = self.by_home(authors).into_iter().filter_map(query).collect();
         let shards: Vec<ShardId> = queries.iter().map(|&(shard, _)| shard).collect();
         let answers = self.view.ask_each(queries, None).await?;
-        // Past the last ID of a shard that has more, the order is not yet known.
-        let cut_short = answers.iter().filter(|ids| ids.len() >= count);
-        let limit = cut_short.map(|ids| Id(ids[0].0 + 1)).min().unwrap_or(Id::MAX);
+        let limit = answers.iter().map(|ids| limit(ids, count)).min().unwrap_or(Id::MAX);
         let mut posts = Vec::new();
         for (ShardId(worker), ids) in shards.into_iter().zip(answers) {
             // The others were stored by `TWEET.PUT`.
@@ -205,4 +239,9 @@ impl Reading<'_> {
         posts.sort_unstable();
         Ok((posts, limit))
     }
+}
+
+/// Past the highest ID of a read that was cut short at `count`, the order is not yet known.
+fn limit(ids: &[Id], count: usize) -> Id {
+    if ids.len() >= count { Id(ids[0].0 + 1) } else { Id::MAX }
 }

@@ -22,7 +22,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use super::lists::Lists;
+use super::{lists::Lists, ready::Ready};
 use crate::{
     cluster::{Cluster, Pressure, View},
     layout::ShardId,
@@ -48,6 +48,7 @@ pub struct FriendLists {
     /// By shard: every event before this position is in the lists.
     done: Vec<AtomicU64>,
     advanced: Notify,
+    pub(super) ready: Ready,
 }
 
 pub(super) struct Inner {
@@ -74,7 +75,8 @@ impl FriendLists {
         let lists = Lists::new(cluster.settings.stream_cap);
         let inner =
             ShardedLock::new(Inner { lists, fetched, backlog: VecDeque::new(), left: usize::MAX });
-        Arc::new(Self { cluster, inner, done, advanced: Notify::new() })
+        let ready = Ready::new(cluster.settings.max_memory);
+        Arc::new(Self { cluster, inner, done, advanced: Notify::new(), ready })
     }
 
     pub fn spawn(self: &Arc<Self>, tasks: &mut JoinSet<io::Result<()>>) {
@@ -106,8 +108,8 @@ impl FriendLists {
                 .map_or(fetched[shard.index()], |replica| replica.feed_end());
             known.saturating_sub(self.done(shard))
         });
-        let (lag, inner) = (lag.sum(), self.read());
-        ListUsage { readers: inner.lists.len(), bytes: inner.lists.memory(), lag }
+        let (lag, copies, inner) = (lag.sum(), self.ready.memory(), self.read());
+        ListUsage { readers: inner.lists.len(), bytes: inner.lists.memory() + copies, lag }
     }
 
     fn done(&self, shard: ShardId) -> u64 {
@@ -238,6 +240,8 @@ impl FriendLists {
         loop {
             sleep(Duration::from_secs(1)).await;
             let now = started.elapsed().as_secs() as u32;
+            self.ready.tidy(cluster, cluster.pressure() == Pressure::All);
+            let copies = self.ready.memory();
             loop {
                 let pressure = cluster.pressure();
                 let more = {
@@ -254,7 +258,7 @@ impl FriendLists {
                     if evicted > 0 && lists.len() == 0 {
                         lists.clear();
                     }
-                    cluster.other_memory.store(lists.memory(), Ordering::Relaxed);
+                    cluster.other_memory.store(lists.memory() + copies, Ordering::Relaxed);
                     more
                 };
                 if !more {

@@ -151,3 +151,44 @@ fn a_blocked_poll_wakes_on_any_node_and_its_cursor_outlives_a_leader() {
     });
     assert_eq!(conns[2].read().items()[1].ids(), [after.id()]);
 }
+
+/// A friend page is put together from copies that earlier readers left, and `TWEET.MGET` is not.
+#[test]
+fn a_friend_page_shows_each_change_to_tweets_that_others_have_been_sent() {
+    let node = Node::start(&["--shards", "2"]);
+    let (mut conn, mut readers) = (node.connect(), [node.connect(), node.connect()]);
+    readers[1].ask("HELLO 3");
+    let likes = |id, count| (0..count).map(move |fan| format!("TWEET.LIKE {id} fan{fan}"));
+    let line = |line: &str| vec![line.to_owned()];
+    let start = [
+        "USER.FOLLOW r a".to_owned(),
+        "USER.FOLLOW s a".to_owned(),
+        "TWEET.PUT 1 stranger original META m".to_owned(),
+        "TWEET.PUT 2 a plain".to_owned(),
+        format!("TWEET.PUT 3 a {}", "long".repeat(1000)),
+        "TWEET.PUT 4 a plain".to_owned(),
+    ];
+    for (changes, ids) in [
+        (start.to_vec(), "4 3 2"),
+        (line("TWEET.LIKE 2 r"), "4 3 2"),
+        (line(r#"TWEET.PUT 5 a "" REPOSTOF 1"#), "5 4 3 2"),
+        (line("TWEET.LIKE 5 s"), "5 4 3 2"),
+        (line("TWEET.PUT 6 a reply REPLY 4 QUOTE 8"), "6 5 4 3 2"),
+        (line(r#"TWEET.PUT 8 stranger "" REPOSTOF 2"#), "6 5 4 3 2"),
+        (line("TWEET.UNLIKE 2 r"), "6 5 4 3 2"),
+        (likes(1, 300).collect(), "6 5 4 3 2"),
+        // More than a shard remembers of its changes come after the one to tweet 2.
+        (likes(2, 1).chain(likes(3, 9000)).collect(), "6 5 4 3 2"),
+        (line("TWEET.DEL 6"), "5 4 3 2"),
+        (line("TWEET.DEL 1"), "4 3 2"),
+    ] {
+        conn.send(changes.join("\n") + "\n");
+        changes.iter().for_each(|change| assert_eq!(conn.read().code(), "", "{change}"));
+        for user in ["r", "s", "r", "s"] {
+            for reader in &mut readers {
+                let expected = reader.ask(&format!("TWEET.MGET {ids} AS {user}"));
+                assert_eq!(reader.ask(&format!("STREAM.FRIENDS {user}")), expected, "{changes:?}");
+            }
+        }
+    }
+}

@@ -32,6 +32,12 @@ pub fn prefetch_all<T>(value: &T) {
 }
 
 #[inline(always)]
+pub fn prefetch_bytes(bytes: &[u8]) {
+    bytes.chunks(64).for_each(|line| prefetch(&line[0]));
+    bytes.last().inspect(|&last| prefetch(last));
+}
+
+#[inline(always)]
 fn prefetch_at(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     #[expect(unsafe_code)]
