@@ -19,13 +19,14 @@ const USUAL_SEEDS: Range<u64> = 0..33;
 const SEEDS_FOR_EVERY_FAULT: u64 = 300;
 
 /// What any few dozen seeds come upon.
-const COMMON_EVENTS: [&str; 9] = [
+const COMMON_EVENTS: [&str; 10] = [
     "call answered",
     "call refused",
     "call unknown",
     "log purged",
     "lost write",
     "page checked",
+    "redirect seen",
     "snapshot received",
     "snapshot saved",
     "tweet polled",

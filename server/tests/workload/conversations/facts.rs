@@ -18,6 +18,8 @@ pub enum Fact {
     Tweet(usize),
     /// A reply that was stored before its parent knows the parent's author.
     Linked(usize),
+    /// A link that was given as one to a repost leads to that repost's original.
+    Redirected(usize),
     Repost(User, usize),
     Like(User, usize),
     Follow(User, User),
@@ -41,14 +43,26 @@ impl From<bool> for Rule {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Said {
     pub author: User,
     pub parent: Option<usize>,
+    pub quoted: Option<usize>,
+    /// The repost that its link names in place of that tweet.
+    pub via: Option<Id>,
     pub mention: Option<User>,
-    pub is_put: bool,
+    /// The ID that `TWEET.PUT` is given for it.
+    pub put: Option<Id>,
     /// Once the tweet is known to have been stored.
     pub id: Option<Id>,
+}
+
+/// The options of a read.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Lens {
+    pub viewer: Option<User>,
+    pub no_replies: bool,
+    pub no_reposts: bool,
 }
 
 /// A read found that so many of some rules held.
@@ -65,6 +79,8 @@ pub struct Facts {
     /// How many tweets and reposts there can be.
     pub most_entries: usize,
     pub writes: BTreeMap<Fact, Vec<(Span, bool)>>,
+    /// The reposts that were put, which no poll announces.
+    pub loaded: BTreeSet<Fact>,
     pub erasures: Vec<(User, Span)>,
     /// Those that held once the deployment was at rest.
     pub settled: BTreeSet<Fact>,
@@ -77,6 +93,16 @@ pub fn blocked(one: User, other: User) -> Rule {
 
 fn hears(reader: User, user: User) -> Rule {
     Not(Any(vec![blocked(reader, user), Is(Fact::Mute(reader, user))]).into())
+}
+
+impl Lens {
+    pub fn shows(self, user: User, heeds_mutes: bool) -> Rule {
+        match self.viewer {
+            Some(viewer) if heeds_mutes => hears(viewer, user),
+            Some(viewer) => Not(blocked(viewer, user).into()),
+            None => true.into(),
+        }
+    }
 }
 
 fn is_friend(reader: User, user: User) -> Rule {
@@ -107,19 +133,46 @@ impl Facts {
         let said = &mut self.tweets[number];
         assert_eq!(*said.id.get_or_insert(tweet.id), tweet.id, "tweet {number} has two IDs");
         assert_eq!(tweet.author, said.author);
-        assert_eq!(tweet.reply_to.is_some(), said.parent.is_some());
+        let said = *said;
+        for (link, to) in [(tweet.reply_to, said.parent), (tweet.quote_of, said.quoted)] {
+            let to = to.and_then(|to| self.tweets[to].put.or(self.tweets[to].id));
+            let may_be_as_given = to.is_some() && link.is_some() && link == said.via;
+            assert!(link == to || may_be_as_given, "{tweet:?} was sent as {said:?}");
+        }
         number
     }
 
-    pub fn replies(&self, parent: usize) -> impl Iterator<Item = usize> + use<'_> {
-        (0..self.tweets.len()).filter(move |&reply| self.tweets[reply].parent == Some(parent))
+    /// Whether a tweet's link leads to where it is meant to.
+    pub fn leads_home(&self, number: usize) -> Rule {
+        self.tweets[number].via.map_or(true.into(), |_| Is(Fact::Redirected(number)))
+    }
+
+    pub fn replies_to(&self, number: usize, parent: usize) -> Rule {
+        match self.tweets[number].parent == Some(parent) {
+            true => All(vec![Is(Fact::Tweet(number)), self.leads_home(number)]),
+            false => false.into(),
+        }
+    }
+
+    /// Whether a read's options leave a tweet or a repost in.
+    pub fn fits(&self, lens: Lens, entry: Fact, heeds_mutes: bool) -> Rule {
+        let (is_wanted, by, number) = match entry {
+            Fact::Repost(user, number) => (!lens.no_reposts, user, number),
+            Fact::Tweet(number) => {
+                let Said { author, parent, .. } = self.tweets[number];
+                (!lens.no_replies || parent.is_none(), author, number)
+            }
+            _ => unreachable!("{entry:?} is in no stream"),
+        };
+        let shown = [by, self.tweets[number].author].map(|user| lens.shows(user, heeds_mutes));
+        All(vec![is_wanted.into(), All(shown.into())])
     }
 
     /// Whether a tweet replies to a user who fits `test`.
     fn answers(&self, number: usize, test: impl Fn(User) -> Rule) -> Rule {
-        let Said { parent, is_put, .. } = self.tweets[number];
+        let Said { parent, put, .. } = self.tweets[number];
         let Some(parent) = parent else { return false.into() };
-        let is_linked = if is_put { Is(Fact::Linked(number)) } else { true.into() };
+        let is_linked = if put.is_some() { Is(Fact::Linked(number)) } else { true.into() };
         All(vec![is_linked, test(self.tweets[parent].author)])
     }
 
@@ -146,10 +199,9 @@ impl Facts {
     }
 
     pub fn mentions(&self, user: User, number: usize) -> Rule {
-        let Said { author, mention, .. } = self.tweets[number];
-        let is_named = (mention == Some(user)).into();
+        let is_named = (self.tweets[number].mention == Some(user)).into();
         let is_meant = Any(vec![is_named, self.answers(number, |to| (to == user).into())]);
-        All(vec![Is(Fact::Tweet(number)), hears(user, author), is_meant])
+        All(vec![Is(Fact::Tweet(number)), is_meant])
     }
 
     /// A fact's own writes, and the blocks and erasures that end it.
@@ -157,7 +209,7 @@ impl Facts {
         let own = |fact| self.writes.get(&fact).into_iter().flatten().copied();
         let mut writes: Vec<(Span, bool)> = own(fact).collect();
         let owners = match fact {
-            Fact::Linked(_) => Vec::new(),
+            Fact::Linked(_) | Fact::Redirected(_) => Vec::new(),
             Fact::Tweet(number) => vec![self.tweets[number].author],
             Fact::Repost(user, _) | Fact::Like(user, _) => vec![user],
             Fact::Mute(user, _) | Fact::Block(user, _) => vec![user],

@@ -1,7 +1,9 @@
-//! Replies, reposts, likes, mutes, blocks, erasure and polls. Counts are exact, every view of a fact
-//! agrees, refusals have a cause, and a chain of polls gives each post once.
+//! Replies, quotes, reposts, likes, mutes, blocks, erasure, loaded history and polls. Counts are
+//! exact, every view of a fact agrees, refusals have a cause, and a chain of polls gives each post
+//! once.
 
 mod facts;
+mod history;
 mod polls;
 mod reads;
 
@@ -10,7 +12,7 @@ use std::cell::RefCell;
 use roostdb_client::{Code, Draft, Error, Id, PostOptions};
 
 use self::{
-    facts::{Fact, Facts, Rule::Is, Said, TALKERS, blocked},
+    facts::{Fact, Facts, Lens, Rule::Is, Said, TALKERS, blocked},
     polls::Chain,
     reads::View,
 };
@@ -84,56 +86,37 @@ impl Conversations {
         Some(Call { span, answer })
     }
 
-    fn draft(&self, author: User, parent: Option<usize>, is_put: bool) -> (usize, Said) {
+    fn draft(&self, said: Said) -> usize {
         let mention = chance::one_in(4).then(|| chance::pick(&TALKERS));
-        let (mut facts, said) =
-            (self.facts.borrow_mut(), Said { author, parent, mention, is_put, id: None });
-        facts.tweets.push(said);
+        let mut facts = self.facts.borrow_mut();
+        facts.tweets.push(Said { mention, ..said });
         facts.most_entries += 1;
-        (facts.tweets.len() - 1, said)
+        facts.tweets.len() - 1
     }
 
-    /// Puts the tweet under `put`, or else posts it.
-    async fn say(
-        &self,
-        actor: &Actor,
-        (number, said): (usize, Said),
-        put: Option<Id>,
-        parent: Option<Id>,
-    ) -> Option<Span> {
-        let (text, mentions) = (number.to_string(), said.mention.as_slice());
-        let draft = Draft::new(said.author, &text).reply_to(parent).mentions(mentions);
+    async fn say(&self, actor: &Actor, number: usize) -> Option<Span> {
+        let said_as = |number: usize| self.facts.borrow().tweets[number];
+        let (said, text) = (said_as(number), number.to_string());
+        let link = |to: Option<usize>| to.map(said_as).and_then(|to| said.via.or(to.put).or(to.id));
+        let draft = Draft::new(said.author, &text).mentions(said.mention.as_slice());
+        let draft = draft.reply_to(link(said.parent)).quote(link(said.quoted));
         let store = async {
-            match put {
+            match said.put {
                 Some(id) => actor.client.put(id, draft, None).await.map(|_| id),
                 None => actor.client.post_with(draft, PostOptions::default()).await,
             }
         };
-        let reach = said.parent.filter(|_| !said.is_put);
-        let needs = reach.map(|parent| self.needs_to_reach(said.author, parent));
-        let fact = (Fact::Tweet(number), true);
+        let needs = match said {
+            Said { put: Some(_), .. } => Needs::default(),
+            Said { parent: Some(parent), .. } => self.needs_to_reach(said.author, parent),
+            Said { quoted, .. } => Needs { tweet: quoted, no_block: None },
+        };
         let Call { span, answer } =
-            self.write(actor, fact, needs.unwrap_or_default(), store).await?;
+            self.write(actor, (Fact::Tweet(number), true), needs, store).await?;
         if let Some(id) = answer {
             assert_eq!(*self.facts.borrow_mut().tweets[number].id.get_or_insert(id), id);
         }
         Some(span)
-    }
-
-    async fn put_a_reply_and_then_its_parent(
-        &self,
-        actor: &Actor,
-        user: User,
-        other: User,
-    ) -> Option<()> {
-        let [reply_id, parent_id] = [(); 2].map(|()| Some(Id(chance::within(1..1 << 60))));
-        let parent = self.draft(other, None, true);
-        let reply = self.draft(user, Some(parent.0), true);
-        let first = self.say(actor, reply, reply_id, parent_id).await?;
-        let second = self.say(actor, parent, parent_id, None).await?;
-        let both = Span { begin: second.begin, end: first.end.max(second.end) };
-        self.facts.borrow_mut().write(Fact::Linked(reply.0), both, true);
-        Some(())
     }
 
     async fn tie(&self, actor: &Actor, user: User, target: User) {
@@ -176,25 +159,32 @@ impl Conversations {
         let recent = &stored[stored.len().saturating_sub(chance::pick(&[2, 8]))..];
         let (tweet, poller) =
             ((!recent.is_empty()).then(|| chance::pick(recent)), chance::within(0..POLLERS));
-        match (chance::within(0..40), tweet) {
+        let (said, lens) = (Said { author: user, ..Said::default() }, Lens::any());
+        match (chance::within(0..43), tweet) {
             (0, _) => self.erase(actor).await,
-            (1, _) => _ = self.put_a_reply_and_then_its_parent(actor, user, other).await,
+            (1 | 40, _) => _ = self.load_history(actor, user, other).await,
             (2..10, _) if user != other => self.tie(actor, user, other).await,
             (10..16, _) => _ = self.chains[poller].poll(actor, TALKERS[poller], &self.facts).await,
-            (16..19, _) => self.read(actor, chance::pick(&View::of_user(user)), false).await,
-            (19..22, _) => self.read(actor, View::Friends(user), false).await,
+            (16..19, _) => self.read(actor, chance::pick(&View::of_user(user)), lens, false).await,
+            (19..22, _) => self.read(actor, View::Friends(user), lens, false).await,
             (22..24, Some(tweet)) => {
-                self.read(actor, chance::pick(&View::of_tweet(tweet)), false).await
+                self.read(actor, chance::pick(&View::of_tweet(tweet)), lens, false).await
             }
             (24..32, Some(tweet)) => self.react(actor, user, tweet).await,
             (32, Some((number, id))) => {
                 let delete = actor.client.delete_tweet(id);
                 self.write(actor, (Fact::Tweet(number), false), Needs::default(), delete).await;
             }
-            (33..36, Some((parent, id))) => {
-                self.say(actor, self.draft(user, Some(parent), false), None, Some(id)).await;
+            (33..36, Some((parent, _))) => {
+                self.say(actor, self.draft(Said { parent: Some(parent), ..said })).await;
             }
-            _ => _ = self.say(actor, self.draft(user, None, false), None, None).await,
+            (41, Some((quoted, _))) => {
+                self.say(actor, self.draft(Said { quoted: Some(quoted), ..said })).await;
+            }
+            (42, Some((number, id))) => {
+                self.put_repost(actor, user, history::old_id(), id, number, None).await;
+            }
+            _ => _ = self.say(actor, self.draft(said)).await,
         }
     }
 }
@@ -213,7 +203,7 @@ impl Feature for Conversations {
         Box::pin(async move {
             for user in TALKERS {
                 for view in [View::Own, View::Following, View::Muted, View::Blocked, View::Likes] {
-                    self.read(actor, view(user), true).await;
+                    self.read(actor, view(user), Lens::default(), true).await;
                 }
             }
             for (chain, reader) in self.chains.iter().zip(TALKERS) {
@@ -227,7 +217,7 @@ impl Feature for Conversations {
             let of_tweets = self.stored().into_iter().flat_map(View::of_tweet);
             for view in TALKERS.into_iter().flat_map(View::of_user).chain(of_tweets) {
                 if matches!(view, View::Friends(_)) || chance::one_in(5) {
-                    self.read(actor, view, false).await;
+                    self.read(actor, view, Lens::any(), false).await;
                 }
             }
         })

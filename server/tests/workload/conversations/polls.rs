@@ -78,8 +78,10 @@ impl Chain {
         }
         for (&entry, writes) in &facts.writes {
             let (post, others) = match entry {
-                Fact::Tweet(number) if !facts.tweets[number].is_put => (writes[0], Vec::new()),
-                Fact::Repost(_, number) if writes.len() == 1 => {
+                Fact::Tweet(number) if facts.tweets[number].put.is_none() => {
+                    (writes[0], Vec::new())
+                }
+                Fact::Repost(_, number) if writes.len() == 1 && !facts.loaded.contains(&entry) => {
                     (writes[0], entries(number).filter(|other| *other != entry).collect())
                 }
                 _ => continue,
