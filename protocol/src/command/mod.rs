@@ -198,6 +198,7 @@ pub struct Poll<'a> {
     pub cursor: Option<&'a [u8]>,
     pub count: usize,
     pub block: std::time::Duration,
+    pub viewer: Option<&'a str>,
 }
 
 /// `adds` tells a command from the one that undoes it.

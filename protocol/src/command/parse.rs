@@ -140,14 +140,16 @@ pub fn roll<'a>(roll: Roll<'a>, args: &mut Args<'a>) -> Parsed<'a> {
 
 pub fn poll<'a>(args: &mut Args<'a>) -> Parsed<'a> {
     let (user, mut cursor, mut count, mut block_ms) = (args.user()?, None, None, None);
+    let mut viewer = None;
     while args.option("CURSOR", &mut cursor, Args::key)?
         || args.option("COUNT", &mut count, |args| args.count(MAX_PAGE))?
+        || args.option("AS", &mut viewer, Args::user)?
         || args.option("BLOCK", &mut block_ms, |args| {
             args.number("BLOCK", 0, MAX_BLOCK.as_millis() as u64)
         })?
     {}
     let block = std::time::Duration::from_millis(block_ms.unwrap_or(0));
-    Ok(Command::Poll(Poll { user, cursor, count: count.unwrap_or(DEFAULT_PAGE), block }))
+    Ok(Command::Poll(Poll { user, cursor, count: count.unwrap_or(DEFAULT_PAGE), block, viewer }))
 }
 
 pub fn list_add<'a>(args: &mut Args<'a>) -> Parsed<'a> {

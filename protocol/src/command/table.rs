@@ -172,7 +172,7 @@ commands! {
         "Gives a page of a user's own tweets.",
         |args| parse::page(Stream::User(args.user()?), args);
 
-        STREAM_POLL "STREAM.POLL" "user [CURSOR c] [COUNT n] [BLOCK ms]", Read Name Poll,
+        STREAM_POLL "STREAM.POLL" "user [CURSOR c] [COUNT n] [BLOCK ms] [AS viewer]", Read Name Poll,
         "Gives a new cursor, and the posts and reposts that have joined a friend stream since the \
          last. Each comes exactly once, on any node. Without a cursor it gives one for now. BLOCK \
          waits that long for the first.",

@@ -177,22 +177,42 @@ impl<'a> Wire<'a> {
         let taken = poll_fn(|cx| {
             _ = self.poll_unsent(cx)?;
             while self.unsent_bytes == before {
-                if self.has_ended || self.early_bytes >= HELD_REQUEST_BYTES || !self.recharge() {
-                    return Poll::Pending;
-                }
-                let mut early = Vec::with_capacity(PIECE_BYTES);
-                self.has_ended = ready!(pin!(self.socket.read_buf(&mut early)).poll(cx))? == 0;
-                match self.early.back_mut() {
-                    Some(last) if last.len() + early.len() <= PIECE_BYTES => last.extend(early),
-                    _ => {
-                        self.early_bytes += early.capacity();
-                        self.early.push_back(early);
-                    }
-                }
+                ready!(self.poll_early(cx))?;
             }
             Poll::Ready(Ok(()))
         });
         timeout(STALL, taken).await?
+    }
+
+    /// For a command that waits. Returns once the client has gone or has sent its last, and until
+    /// then sends the replies that are held.
+    pub async fn hangup(&mut self) {
+        let ended = poll_fn(|cx| {
+            _ = self.poll_unsent(cx)?;
+            while !self.has_ended {
+                ready!(self.poll_early(cx))?;
+            }
+            Poll::Ready(io::Result::Ok(()))
+        });
+        // The next write meets the same error.
+        _ = ended.await;
+    }
+
+    /// Reads requests ahead of their turn, while there is room for them.
+    fn poll_early(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.has_ended || self.early_bytes >= HELD_REQUEST_BYTES || !self.recharge() {
+            return Poll::Pending;
+        }
+        let mut early = Vec::with_capacity(PIECE_BYTES);
+        self.has_ended = ready!(pin!(self.socket.read_buf(&mut early)).poll(cx))? == 0;
+        match self.early.back_mut() {
+            Some(last) if last.len() + early.len() <= PIECE_BYTES => last.extend(early),
+            _ => {
+                self.early_bytes += early.capacity();
+                self.early.push_back(early);
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 
     fn recharge(&mut self) -> bool {

@@ -14,7 +14,7 @@ use roostdb_protocol::{Id, Window};
 use smallvec::SmallVec;
 use tokio::sync::watch;
 
-use super::sieve::Judged;
+use super::{judge::Passed, sieve::Judged};
 use crate::store::collections::{CappedList, Hash, Index, prefetch, prefetch_all};
 
 /// A page, and two ahead.
@@ -61,7 +61,7 @@ struct Reader {
     /// Tells a builder whether the slot still holds the list that it began.
     ticket: u64,
     links: usize,
-    memo: Mutex<Option<Arc<Memo>>>,
+    memo: Mutex<Option<Box<Memo>>>,
     /// Dropped to wake those who wait for the reader's next tweet.
     bell: Option<watch::Sender<()>>,
 }
@@ -70,10 +70,36 @@ struct Reader {
 struct Memo {
     stamp: Stamp,
     judged: Arc<Judged>,
+    /// The first `shown` are the front of `judged`, and the rest the originals of its reposts. Most
+    /// reads need no more, and are spared two cache misses in a row.
+    front: SmallVec<[Id; 30]>,
+    shown: usize,
+}
+
+impl Memo {
+    fn new(stamp: Stamp, judged: Arc<Judged>) -> Self {
+        let mut front: SmallVec<_> = judged.front().map(|entry| entry.id).collect();
+        let shown = front.len();
+        front.extend(judged.front().filter_map(Passed::repost_of));
+        Self { stamp, judged, front, shown }
+    }
+
+    fn memory(&self) -> usize {
+        size_of::<Self>() + self.judged.memory()
+    }
+}
+
+/// The newest page of a stream.
+pub struct Front {
+    /// The page's, and after them some that its reposts need.
+    pub ids: Vec<Id>,
+    pub originals_from: usize,
+    /// Otherwise they are the page only if all are plain tweets.
+    pub is_judged: bool,
 }
 
 /// A list's state when a read began. Verdicts hold for as long as only `newest` has changed.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     versions: (u64, u32, u64),
     pub newest: Id,
@@ -89,7 +115,7 @@ pub struct Recall {
 
 impl Reader {
     fn memo_bytes(&self) -> usize {
-        self.memo.lock().as_ref().map_or(0, |memo| memo.judged.memory())
+        self.memo.lock().as_ref().map_or(0, |memo| memo.memory())
     }
 
     #[inline]
@@ -208,14 +234,23 @@ impl Lists {
         }
         let mut chatty = SmallVec::<[&Reader; 16]>::new();
         for reader in readers() {
-            reader.list.prefetch_page();
-            chatty.extend(reader.memo.lock().as_deref().map(prefetch_all).map(|()| reader));
+            match reader.memo.lock().as_deref() {
+                Some(memo) => {
+                    prefetch_all(memo);
+                    reader.list.prefetch_newest();
+                    chatty.push(reader);
+                }
+                None => reader.list.prefetch_page(),
+            }
         }
-        let each_memo = |step: fn(&Judged)| {
-            chatty.iter().for_each(|it| it.memo.lock().iter().for_each(|memo| step(&memo.judged)));
-        };
-        each_memo(prefetch_all);
-        each_memo(Judged::prefetch);
+        chatty.retain(|reader| {
+            let memo = reader.memo.lock();
+            let stale = memo.as_ref().filter(|memo| Some(memo.stamp) != self.stamp(reader));
+            stale.map(|memo| prefetch_all(&*memo.judged)).is_some()
+        });
+        for reader in chatty {
+            reader.memo.lock().iter().for_each(|memo| memo.judged.prefetch());
+        }
     }
 
     /// Fills `out`, which is empty, if the list has the whole window.
@@ -244,18 +279,43 @@ impl Lists {
         }
     }
 
+    #[inline]
+    fn stamp(&self, reader: &Reader) -> Option<Stamp> {
+        let newest = reader.list.newest().filter(|_| reader.state == State::Ready)?;
+        Some(Stamp { versions: (reader.ticket, reader.version, self.epoch), newest })
+    }
+
+    /// The usual read, in one lookup. Gives `None` unless the newest `count` are at hand.
+    #[inline]
+    pub fn front(&self, user: &str, count: usize) -> Option<Front> {
+        let reader = &self.readers[self.find_reader(user)?];
+        reader.touch(self.now);
+        let memo = reader.memo.lock();
+        memo.as_deref().map_or_else(|| reader.list.prefetch_page(), prefetch_all);
+        let stamp = self.stamp(reader)?;
+        if let Some(memo) = &*memo {
+            let front =
+                || Front { ids: memo.front.to_vec(), originals_from: memo.shown, is_judged: true };
+            return (memo.stamp == stamp && memo.shown >= count).then(front);
+        }
+        (reader.list.len() >= count).then(|| {
+            let mut ids = Vec::with_capacity(count);
+            reader.list.read(Window::newest(count), &mut ids);
+            Front { ids, originals_from: count, is_judged: false }
+        })
+    }
+
     /// Gives `None` unless the reader has a list with something in it.
     #[inline]
     pub fn recall(&self, user: &str) -> Option<Recall> {
         let reader = &self.readers[self.find_reader(user)?];
-        let newest = reader.list.newest().filter(|_| reader.state == State::Ready)?;
-        let stamp = Stamp { versions: (reader.ticket, reader.version, self.epoch), newest };
+        let stamp @ Stamp { newest, .. } = self.stamp(reader)?;
         reader.touch(self.now);
         let memo = reader.memo.lock();
-        let holds = |memo: &&Arc<Memo>| {
+        let holds = |memo: &&Memo| {
             memo.stamp.versions == stamp.versions && memo.stamp.newest >= reader.floor
         };
-        let with_fresh = |memo: &Arc<Memo>| {
+        let with_fresh = |memo: &Memo| {
             let mut fresh = Vec::new();
             if memo.stamp.newest < newest {
                 reader.list.read(Window::newest(usize::MAX).above(memo.stamp.newest), &mut fresh);
@@ -265,17 +325,17 @@ impl Lists {
         Some(Recall {
             stamp,
             is_chatty: memo.is_some(),
-            memo: memo.as_ref().filter(holds).map(with_fresh),
+            memo: memo.as_deref().filter(holds).map(with_fresh),
         })
     }
 
     /// Keeps verdicts that reach up to `stamp.newest`, or with `None` forgets those that were kept.
     pub fn remember(&self, user: &str, stamp: Stamp, judged: Option<Arc<Judged>>) {
         let Some(reader) = self.find_reader(user).map(|slot| &self.readers[slot]) else { return };
-        self.memo_bytes.fetch_add(judged.as_ref().map_or(0, |judged| judged.memory()), Relaxed);
-        let new = judged.map(|judged| Arc::new(Memo { stamp, judged }));
+        let new = judged.map(|judged| Box::new(Memo::new(stamp, judged)));
+        self.memo_bytes.fetch_add(new.as_ref().map_or(0, |new| new.memory()), Relaxed);
         let old = std::mem::replace(&mut *reader.memo.lock(), new);
-        self.memo_bytes.fetch_sub(old.map_or(0, |old| old.judged.memory()), Relaxed);
+        self.memo_bytes.fetch_sub(old.map_or(0, |old| old.memory()), Relaxed);
     }
 
     /// The receiver sees a change when the reader's list gets a tweet or is dropped.

@@ -5,9 +5,15 @@ use std::sync::OnceLock;
 use roostdb_protocol::{Code, Error, Id, PageOptions, Window, command::Stream, resp::Replies};
 use tokio::{sync::OnceCell, time::Instant};
 
-use super::{FriendLists, Rules, lists::Recall, send::Form, sieve::Sieve};
+use super::{
+    FriendLists, Rules,
+    lists::{Front, Recall},
+    send::Form,
+    sieve::Sieve,
+};
 use crate::{
     cluster::{DEADLINE, View},
+    meters::LIST_HITS,
     store::query::{self, ListPage, Mentions, Merge, Search},
 };
 
@@ -56,17 +62,33 @@ impl<'a> Reading<'a> {
             stream => stream,
         };
         let rules = Rules::of(stream, options.viewer);
-        let recall = match rules.reader {
-            Some(reader) if self.lists_serve().await => self.lists.read().lists.recall(reader),
-            _ => None,
-        };
+        let (window, form) = (options.window, Form::of(rules, options));
         // A friend stream's candidates are by nobody whom its reader has muted or blocked.
-        let is_unfiltered =
+        let mut may_be_plain =
             rules.viewer == rules.reader && !options.no_replies && !options.no_reposts;
-        if is_unfiltered && !recall.as_ref().is_some_and(|recall| recall.is_chatty) {
-            let ids = self.ids(stream, options.window).await?;
-            let form = Form { plain_only: rules.reader.is_some(), ..Form::of(rules, options) };
-            if self.write_page(&ids, Vec::new(), form, out).await? {
+        let mut recall = None;
+        if let Some(reader) = rules.reader
+            && self.lists_serve().await
+        {
+            let is_usual = may_be_plain && window == Window::newest(window.count);
+            let front = is_usual.then(|| self.lists.read().lists.front(reader, window.count));
+            if let Some(Front { ids, originals_from, is_judged }) = front.flatten() {
+                LIST_HITS.add_one();
+                let (ids, originals) = (&ids[..window.count], &ids[originals_from..]);
+                if self
+                    .write_page(ids, originals, Form { plain_only: !is_judged, ..form }, out)
+                    .await?
+                {
+                    return Ok(());
+                }
+                may_be_plain = false;
+            }
+            recall = self.lists.read().lists.recall(reader);
+        }
+        if may_be_plain && !recall.as_ref().is_some_and(|recall| recall.is_chatty) {
+            let ids = self.ids(stream, window).await?;
+            let form = Form { plain_only: rules.reader.is_some(), ..form };
+            if self.write_page(&ids, &[], form, out).await? {
                 return Ok(());
             }
         }
@@ -88,7 +110,7 @@ impl<'a> Reading<'a> {
             let ids: Vec<Id> = page.iter().map(|entry| entry.id).collect();
             let mut originals = Vec::with_capacity(page.len());
             originals.extend(page.iter().filter_map(|entry| entry.repost_of()));
-            if self.write_page(&ids, originals, Form::of(rules, options), out).await? {
+            if self.write_page(&ids, &originals, Form::of(rules, options), out).await? {
                 return Ok(());
             }
             // Something on the page was deleted after it was judged.

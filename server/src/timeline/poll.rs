@@ -7,7 +7,7 @@
 //! the posts up to there. So it sees the follow or the original that came before any of them, however
 //! far one replica lags behind another.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use compact_str::CompactString;
 use roostdb_protocol::{
@@ -69,13 +69,15 @@ impl Cursor {
 }
 
 impl FriendLists {
+    /// It stops waiting at `hangup`, so that a client who has gone holds no place.
     pub async fn poll(
         &self,
         consistency: Consistency,
         poll: &Poll<'_>,
+        hangup: impl Future<Output = ()>,
         out: &mut Replies,
     ) -> Result<(), Error> {
-        let (&Poll { user, count, .. }, cluster) = (poll, self.cluster());
+        let (user, cluster, mut hangup) = (poll.user, self.cluster(), pin!(hangup));
         let reading = async |consistency| {
             let reading = Reading::new(cluster.view(consistency), self);
             reading.view.prepare(|| cluster.layout.shard_ids().collect()).await;
@@ -108,14 +110,23 @@ impl FriendLists {
             }
             if cursor.is_behind(&end) {
                 let reading = reading(Consistency::Strong).await;
-                if reading.poll(user, &mut cursor, &end, count, out).await? {
+                if reading.poll(poll, &mut cursor, &end, out).await? {
                     return Ok(());
                 }
             }
-            match &mut bell {
-                _ if !may_wait => break,
-                Some(bell) => _ = timeout_at(deadline, bell.changed()).await,
-                None => sleep_until(deadline.min(Instant::now() + UNWATCHED)).await,
+            if !may_wait {
+                break;
+            }
+            let news = async {
+                match &mut bell {
+                    Some(bell) => _ = timeout_at(deadline, bell.changed()).await,
+                    None => sleep_until(deadline.min(Instant::now() + UNWATCHED)).await,
+                }
+            };
+            tokio::select! {
+                biased;
+                () = news => {}
+                () = &mut hangup => break,
             }
         }
         cursor.write_alone(out);
@@ -137,14 +148,13 @@ impl Reading<'_> {
     /// Writes the reply and gives `true`, or else moves the cursor to `end`, past nothing to show.
     async fn poll(
         &self,
-        user: &str,
+        &Poll { user, count, viewer, .. }: &Poll<'_>,
         cursor: &mut Cursor,
         end: &Cursor,
-        count: usize,
         out: &mut Replies,
     ) -> Result<bool, Error> {
         let (stream, mut authors) = (Stream::Friends(user), None);
-        let rules = Rules { missing: Missing::Required, ..Rules::of(stream, None) };
+        let rules = Rules { missing: Missing::Required, ..Rules::of(stream, viewer) };
         loop {
             let (mut next, mut shown) = (cursor.clone(), Vec::new());
             let (mut batch, mut scanned) = (count, 0);
@@ -164,8 +174,9 @@ impl Reading<'_> {
                         limit = entry.id;
                         break;
                     }
-                    if entry.repost_of().is_none()
-                        || Sieve::shows(self, stream, rules, entry).await?
+                    if !entry.is_veiled
+                        && (entry.repost_of().is_none()
+                            || Sieve::shows(self, stream, rules, entry).await?)
                     {
                         shown.push(entry.id);
                     }
@@ -185,7 +196,7 @@ impl Reading<'_> {
             next.write(&mut reply);
             // It fails only if one of them has just been deleted.
             let form = Form { rules, ids_only: false, plain_only: false, is_recent: true };
-            if self.write_page(&shown, Vec::new(), form, &mut reply).await? {
+            if self.write_page(&shown, &[], form, &mut reply).await? {
                 out.bytes.append(&mut reply.bytes);
                 return Ok(true);
             }

@@ -42,6 +42,9 @@ const MOST_REACTORS: u64 = 64;
 /// An index value is a copy's offset, and below that its length.
 const LENGTH_BITS: u32 = 12;
 
+/// How many tweets ahead a page starts loading their copies.
+const AHEAD: usize = 8;
+
 const PLAIN: u8 = 0;
 const REPLY: u8 = 1;
 const REPOST: u8 = 2;
@@ -161,18 +164,26 @@ impl Ready {
         out: &mut Replies,
     ) -> Vec<Gap> {
         let (copies, version, viewer) = (self.read(), out.version, viewer.map(print));
-        let mut places = SmallVec::<[u64; 32]>::new();
-        let all = || ids.iter().chain(originals).map(Hash::of);
-        all().for_each(|hash| copies.index.prefetch(hash));
-        places.extend(all().map(|hash| {
-            let place = copies.index.candidates(hash).next().unwrap_or(0);
-            prefetch_bytes(&copies.bytes[span(place)]);
-            place
-        }));
+        let mut hashes =
+            SmallVec::<[Hash; 32]>::from_elem(Hash::default(), ids.len() + originals.len());
+        let (own, of_originals) = hashes.split_at_mut(ids.len());
+        for (hashes, ids) in [(&mut *own, ids), (&mut *of_originals, originals)] {
+            for (hash, id) in hashes.iter_mut().zip(ids) {
+                *hash = Hash::of(id);
+                copies.index.prefetch(*hash);
+            }
+        }
+        let mut places = [0; AHEAD];
+        for (place, &hash) in places.iter_mut().zip(&*own) {
+            *place = copies.expect(hash);
+        }
+        of_originals.iter().for_each(|&hash| _ = copies.expect(hash));
         let is_for_viewer =
             |copy: &Kept<'_>| viewer.is_none_or(|own| copy.prints.iter().all(|it| *it != own));
         let mut gaps = Vec::new();
-        for (&id, &place) in ids.iter().zip(&places) {
+        for (nth, &id) in ids.iter().enumerate() {
+            let next = own.get(nth + AHEAD).map_or(0, |&hash| copies.expect(hash));
+            let place = std::mem::replace(&mut places[nth % AHEAD], next);
             let copy = copies.at(place, id, version).or_else(|| copies.find(id, version));
             match copy.filter(|copy| is_for_viewer(copy) && (copy.kind == PLAIN || !plain_only)) {
                 Some(Kept { original: None, reply, .. }) => out.bytes.extend_from_slice(reply),
@@ -217,6 +228,14 @@ impl Ready {
 }
 
 impl Copies {
+    /// Finds where a copy most likely is, and starts loading it.
+    #[inline(always)]
+    fn expect(&self, hash: Hash) -> u64 {
+        let place = self.index.candidates(hash).next().unwrap_or(0);
+        prefetch_bytes(&self.bytes[span(place)]);
+        place
+    }
+
     #[inline]
     fn at(&self, place: u64, id: Id, version: Version) -> Option<Kept<'_>> {
         let (head, mut rest) = self.bytes[span(place)].split_first_chunk::<11>()?;

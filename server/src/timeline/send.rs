@@ -45,7 +45,7 @@ impl Reading<'_> {
     pub(super) async fn write_page(
         &self,
         ids: &[Id],
-        originals: Vec<Id>,
+        originals: &[Id],
         form: Form<'_>,
         out: &mut Replies,
     ) -> Result<bool, Error> {
@@ -61,7 +61,7 @@ impl Reading<'_> {
         }
         let start = out.bytes.len();
         out.array(ids.len());
-        let gaps = self.lists.ready.send(ids, &originals, form.rules.viewer, form.plain_only, out);
+        let gaps = self.lists.ready.send(ids, originals, form.rules.viewer, form.plain_only, out);
         if gaps.is_empty() {
             return Ok(true);
         }
@@ -88,7 +88,7 @@ impl Reading<'_> {
     async fn fill(
         &self,
         gaps: &[Gap],
-        originals: Vec<Id>,
+        originals: &[Id],
         form: Form<'_>,
         out: &mut Replies,
     ) -> Result<bool, Error> {
@@ -112,12 +112,12 @@ impl Reading<'_> {
     async fn if_all_fit(
         &self,
         ids: &[Id],
-        originals: Vec<Id>,
+        originals: &[Id],
         form: Form<'_>,
         mut write: impl FnMut(Tweets<'_, '_>),
     ) -> Result<bool, Error> {
         let sight = Sight { with_bodies: !form.ids_only, viewer: form.rules.viewer };
-        self.with_originals(ids, originals, sight, |tweets| {
+        self.with_originals(ids, originals.to_vec(), sight, |tweets| {
             let fit = tweets.live().filter(|tweet| form.fits(tweet, &tweets)).count();
             (fit == ids.len()).then(|| write(tweets)).is_some()
         })

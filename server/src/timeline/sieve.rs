@@ -37,6 +37,13 @@ impl Judged {
         size_of::<Self>() + self.passed.capacity() * size_of::<Passed>()
     }
 
+    /// The start of the page that has no options, as far as every verdict is known.
+    pub fn front(&self) -> impl Iterator<Item = &Passed> + Clone {
+        let is_known = |entry: &&Passed| entry.repost_of().is_none() || entry.is_repeat.is_some();
+        let known = self.passed.iter().take_while(is_known);
+        known.filter(|entry| entry.is_repeat != Some(true)).take(DEFAULT_PAGE)
+    }
+
     /// Starts loading the verdicts that a usual page reads.
     pub fn prefetch(&self) {
         let entries_a_line = 64 / size_of::<Passed>();

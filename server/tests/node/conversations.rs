@@ -1,6 +1,6 @@
 //! Replies, reposts, likes, mutes, blocks, erasure and polls against the model.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, net::Shutdown};
 
 use crate::{
     common::{
@@ -191,4 +191,37 @@ fn a_friend_page_shows_each_change_to_tweets_that_others_have_been_sent() {
             }
         }
     }
+}
+
+#[test]
+fn a_poll_takes_a_viewer() {
+    let node = Node::start(&[]);
+    let mut conn = node.connect();
+    conn.ask("USER.FOLLOW r a muted");
+    conn.ask("USER.MUTE viewer muted");
+    let start = cursor_for_now(&mut conn);
+    let [hidden, shown] = ["muted", "a"].map(|by| conn.ask(&format!("TWEET.POST {by} x")).id());
+    conn.ask(&format!("TWEET.LIKE {shown} viewer"));
+    assert_eq!(poll(&mut conn, &mut start.clone(), ""), [shown, hidden]);
+    let seen = conn.ask(&format!("STREAM.POLL r CURSOR {start} COUNT 1 AS viewer"));
+    assert_eq!(seen.items()[1].ids(), [shown]);
+    assert_eq!(seen.items()[1].items()[0].items()[4].field("liked").int(), 1);
+}
+
+#[test]
+fn a_blocked_poll_ends_when_its_client_hangs_up() {
+    let node = Node::start(&[]);
+    let [mut conn, mut gone, mut done] = [(); 3].map(|()| node.connect());
+    let cursor = cursor_for_now(&mut conn);
+    for reader in [&mut gone, &mut done] {
+        reader.send(format!("PING\nSTREAM.POLL r CURSOR {cursor} BLOCK 300000\n"));
+        assert_eq!(reader.read(), "PONG".into());
+        reader.send("ECHO behind\n");
+    }
+    drop(gone);
+    done.0.get_ref().shutdown(Shutdown::Write).unwrap();
+    assert_eq!(done.read().items()[1].ids(), [0u64; 0]);
+    assert_eq!(done.read(), "behind".into());
+    drop(done);
+    eventually("both places are free", || (conn.info("connected_clients") == 1).then_some(()));
 }

@@ -31,10 +31,13 @@ pub fn prefetch_all<T>(value: &T) {
         .for_each(|offset| prefetch_at(start.wrapping_add(offset)));
 }
 
+/// The same for a tweet's worth of bytes. A fixed count of lines takes no branch, and a longer run
+/// is followed by the processor.
 #[inline(always)]
 pub fn prefetch_bytes(bytes: &[u8]) {
-    bytes.chunks(64).for_each(|line| prefetch(&line[0]));
-    bytes.last().inspect(|&last| prefetch(last));
+    for line in 0..6 {
+        prefetch_at(bytes.as_ptr().wrapping_add(bytes.len().min(64 * line)));
+    }
 }
 
 #[inline(always)]
