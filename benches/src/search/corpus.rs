@@ -111,6 +111,12 @@ impl Tweets for Corpus {
     fn get(&self, id: u64) -> Option<(&str, &str)> {
         self.tweet(id)
     }
+
+    /// As on a shard that has no tombstones. The peers have no deletes to check either.
+    #[inline]
+    fn has(&self, _: u64) -> bool {
+        true
+    }
 }
 
 pub fn tag_mark(tag: &str) -> String {

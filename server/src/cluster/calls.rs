@@ -98,13 +98,9 @@ impl Cluster {
     ) -> Vec<Option<Bytes>> {
         let (until, mut answers) = (Instant::now() + wait, Vec::new());
         for (shard, mark, query) in queries {
-            let ids = if let AnyQuery::Tweets(tweets) = &query { &tweets.ids[..] } else { &[] };
             answers.push(match self.replica(shard) {
-                Some(replica)
-                    if timeout_at(until, replica.reach(mark)).await.is_ok()
-                        && replica.page_in(ids).await.is_ok() =>
-                {
-                    Some(replica.query(query.steps()).await)
+                Some(replica) if timeout_at(until, replica.reach(mark)).await.is_ok() => {
+                    replica.query(query.steps()).await.ok()
                 }
                 _ => None,
             });

@@ -161,7 +161,7 @@ impl<'c> View<'c> {
     #[inline]
     pub async fn ask<Q: Query>(&self, shard: ShardId, query: Q) -> Result<Q::Answer, Error> {
         if let Some(replica) = self.here(shard) {
-            return Ok(replica.query(query.steps()).await);
+            return replica.query(query.steps()).await;
         }
         let mut answers = Box::pin(self.ask_each(vec![(shard, query)], None)).await?;
         Ok(answers.swap_remove(0))
@@ -178,7 +178,7 @@ impl<'c> View<'c> {
         let mut answers = Vec::with_capacity(queries.len());
         for (shard, query) in &queries {
             answers.push(match self.here(*shard) {
-                Some(replica) => Some(replica.query(query.steps()).await),
+                Some(replica) => Some(replica.query(query.steps()).await?),
                 None => None,
             });
         }

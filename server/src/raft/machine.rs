@@ -5,7 +5,7 @@ use std::{
     io,
     sync::{
         Arc, PoisonError,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicU64, Ordering},
     },
 };
 
@@ -27,7 +27,10 @@ use crate::{
     },
     env::{Disk, offload},
     layout::ShardId,
-    store::{Frozen, Setup, Shard, Usage, op::Applied},
+    store::{
+        DiskRead, Frozen, Setup, Shard, Usage,
+        op::{Applied, Batch},
+    },
 };
 
 /// How many administrators can verify at once.
@@ -58,8 +61,8 @@ pub struct Shared {
     /// How many views have been taken for snapshots, and the number of the last that was saved.
     pub views: AtomicU64,
     pub builds: watch::Sender<u64>,
-    /// Whether any tweet has left RAM.
-    pub has_spilled: AtomicBool,
+    /// The same as in `progress`: no tweet from this ID on has left RAM.
+    pub resident_from: AtomicU64,
     /// Tokens, with their hashes.
     pub checksums: watch::Sender<VecDeque<(u64, u64)>>,
     pub cuts: Cuts,
@@ -97,7 +100,7 @@ impl Shared {
         let shard = self.read();
         let (feed_end, usage) = (shard.feed_end(), shard.usage());
         self.feed_end.store(feed_end, Ordering::Release);
-        self.has_spilled.store(usage.spilled_bytes > 0, Ordering::Relaxed);
+        self.resident_from.store(usage.resident_from.0, Ordering::Relaxed);
         self.progress.send_replace(Progress { applied, feed_end, usage });
     }
 
@@ -105,8 +108,25 @@ impl Shared {
     pub fn rearrange(&self, change: impl FnOnce(&mut Shard)) {
         let mut shard = self.write();
         change(&mut shard);
-        self.has_spilled.store(shard.usage().spilled_bytes > 0, Ordering::Relaxed);
+        self.resident_from.store(shard.usage().resident_from.0, Ordering::Relaxed);
         self.progress.send_modify(|progress| progress.usage = shard.usage());
+    }
+
+    pub async fn page_in(&self, read: Option<DiskRead>) -> io::Result<()> {
+        let Some(read) = read else { return Ok(()) };
+        offload(&*self.disk, || read.run())
+            .await
+            .inspect_err(|error| tracing::error!(shard = %self.id, %error, "cannot read a tweet"))
+    }
+
+    async fn page_in_for(&self, batch: &Batch) -> io::Result<()> {
+        let mut forecast = self.read().forecast(batch)?;
+        while !forecast.ids.is_empty() {
+            let read = self.read().disk_read(&forecast.ids);
+            self.page_in(read).await?;
+            self.read().forecast_links(&mut forecast);
+        }
+        Ok(())
     }
 
     /// Gives the newest snapshot, which is this one unless a later one got there first.
@@ -155,7 +175,7 @@ impl Machine {
             saving: tokio::sync::Mutex::new(()),
             views: 0.into(),
             builds: watch::Sender::default(),
-            has_spilled: false.into(),
+            resident_from: 0.into(),
             checksums: watch::Sender::default(),
             cuts: Cuts::default(),
             id,
@@ -192,7 +212,12 @@ impl RaftStateMachine<Types> for Machine {
             self.position.applied = Some(entry.log_id.into());
             let applied = match &entry.payload {
                 EntryPayload::Blank => Applied::default(),
-                EntryPayload::Normal(batch) => self.shared.write().apply(batch)?,
+                EntryPayload::Normal(batch) => {
+                    if self.shared.resident_from.load(Ordering::Relaxed) > 0 {
+                        self.shared.page_in_for(batch).await?;
+                    }
+                    self.shared.write().apply(batch)?
+                }
                 EntryPayload::Membership(members) => {
                     self.position.members = members.into();
                     self.position.members_at = self.position.applied;

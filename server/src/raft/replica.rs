@@ -14,7 +14,7 @@ use openraft::{
     async_runtime::watch::WatchReceiver,
     errors::{ClientWriteError, RaftError},
 };
-use roostdb_protocol::Id;
+use roostdb_protocol::{Code, Error, Id};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -33,8 +33,9 @@ use crate::{
     layout::{NodeId, ShardId},
     peer::Peers,
     store::{
-        Chore, Setup, Shard,
+        Chore, DiskRead, Setup, Shard,
         op::{Applied, Batch},
+        query::Step,
     },
 };
 
@@ -178,33 +179,37 @@ impl Replica {
         Ok(())
     }
 
+    /// Whether any of `ids` is old enough to have left RAM.
     #[inline]
-    pub fn has_spilled(&self) -> bool {
-        self.shared.has_spilled.load(Ordering::Relaxed)
+    pub fn may_have_spilled(&self, ids: &[Id]) -> bool {
+        let resident_from = Id(self.shared.resident_from.load(Ordering::Relaxed));
+        resident_from > Id(0) && ids.iter().any(|&id| id < resident_from)
     }
 
     /// Reads those of `ids` that have left RAM, away from the async threads, so that looking them up
     /// waits for no disk.
-    pub async fn page_in(&self, ids: &[Id]) -> io::Result<()> {
-        let spilled = if self.has_spilled() { self.read().spilled(ids) } else { Vec::new() };
-        if spilled.is_empty() {
-            return Ok(());
-        }
-        let read =
-            move || spilled.iter().try_for_each(|(segment, offset)| segment.page_in(*offset));
-        offload(&*self.shared.disk, read)
-            .await
-            .inspect_err(|error| tracing::error!(shard = %self.id(), %error, "cannot read a tweet"))
+    pub async fn page_in(&self, ids: &[Id]) -> Result<(), Error> {
+        let read = self.read().disk_read(ids);
+        self.read_disk(read).await
+    }
+
+    async fn read_disk(&self, read: Option<DiskRead>) -> Result<(), Error> {
+        self.shared.page_in(read).await.map_err(|error| Code::TryAgain.because(error.to_string()))
     }
 
     /// Runs a query's steps, and lets writers and other tasks in between them.
     #[inline]
-    pub async fn query<T>(&self, mut step: impl FnMut(&Shard) -> Option<T>) -> T {
+    pub async fn query<T>(&self, mut step: impl FnMut(&Shard) -> Step<T>) -> Result<T, Error> {
         loop {
-            if let Some(answer) = step(&self.read()) {
-                return answer;
+            let read = match step(&self.read()) {
+                Step::Done(answer) => return Ok(answer),
+                Step::Pause => None,
+                Step::Read(read) => Some(read),
+            };
+            match read {
+                Some(read) => Box::pin(self.read_disk(Some(read))).await?,
+                None => tokio::task::yield_now().await,
             }
-            tokio::task::yield_now().await;
         }
     }
 

@@ -12,6 +12,7 @@ pub mod collections;
 pub mod cut;
 pub mod facts;
 mod feed;
+mod foresee;
 mod frozen;
 mod keys;
 mod lookup;
@@ -49,6 +50,7 @@ use self::{
 };
 pub use self::{
     feed::{Change, FeedBatch},
+    foresee::DiskRead,
     frozen::Frozen,
     lookup::Source,
     outbox::Outbox,
@@ -107,6 +109,8 @@ pub struct Usage {
     pub spillable_bytes: usize,
     /// Of tweets that have left it.
     pub spilled_bytes: usize,
+    /// No tweet from this ID on has.
+    pub resident_from: Id,
     pub deleted: usize,
     /// A segment still holds a deleted tweet.
     pub has_dead: bool,
@@ -156,9 +160,9 @@ impl Shard {
         self.users.prefetch(&self.names.find_all(users));
     }
 
-    /// Whether the ID has a tweet or a tombstone.
+    /// Whether the ID has a tombstone, or a tweet in RAM.
     pub fn knows(&self, id: Id) -> bool {
-        self.tweets.get(id) != Found::Unknown
+        self.tweets.spilled(id).next().is_none() && self.tweets.get(id) != Found::Unknown
     }
 
     fn user(&self, name: &str) -> Option<&User> {
@@ -211,6 +215,7 @@ impl Shard {
             search_bytes: self.index.memory(),
             spillable_bytes: self.tweets.spillable_bytes() + self.index.spillable_bytes(),
             spilled_bytes: self.tweets.spilled_bytes(),
+            resident_from: self.tweets.resident_from(),
             deleted: self.tweets.tombstones(),
             has_dead: self.tweets.has_dead(),
         }
@@ -222,5 +227,16 @@ impl search::Tweets for Shard {
     fn get(&self, id: u64) -> Option<(&str, &str)> {
         let record = self.tweets.get(Id(id)).live()?;
         Some((self.names.get(record.author), simdutf8::basic::from_utf8(record.text).ok()?))
+    }
+
+    /// A tweet of a slot that lives here is live or has a tombstone.
+    #[inline]
+    fn has(&self, id: u64) -> bool {
+        self.placement.of_id(Id(id)) == self.id && !self.tweets.is_deleted(Id(id))
+    }
+
+    #[inline]
+    fn is_spilled(&self, id: u64) -> bool {
+        self.tweets.spilled(Id(id)).next().is_some()
     }
 }

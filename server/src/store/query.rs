@@ -7,7 +7,9 @@ use roostdb_protocol::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{FeedBatch, Found, Shard, Source, names::NameNo, user_stream::UserStream, users::User};
+use super::{
+    DiskRead, FeedBatch, Found, Shard, Source, names::NameNo, user_stream::UserStream, users::User,
+};
 pub use super::{keys::Blob, search_query::Search};
 use crate::codec;
 
@@ -15,23 +17,42 @@ pub trait Query: Send + Sync {
     type Answer: Serialize + DeserializeOwned + Send;
 
     /// Gives a step to call, each time under the read lock, until it answers.
-    fn steps(&self) -> impl FnMut(&Shard) -> Option<Self::Answer> + Send;
+    fn steps(&self) -> impl FnMut(&Shard) -> Step<Self::Answer> + Send;
 
     fn for_peer(&self) -> AnyQuery<'_>;
 }
 
-pub type EncodedSteps<'a> = Box<dyn FnMut(&Shard) -> Option<Bytes> + Send + 'a>;
+pub enum Step<T> {
+    Done(T),
+    Pause,
+    /// The next step needs this, and the lock is not to be held meanwhile.
+    Read(DiskRead),
+}
+
+impl<T> Step<T> {
+    #[inline]
+    pub fn map<U>(self, done: impl FnOnce(T) -> U) -> Step<U> {
+        match self {
+            Self::Done(answer) => Step::Done(done(answer)),
+            Self::Pause => Step::Pause,
+            Self::Read(read) => Step::Read(read),
+        }
+    }
+}
+
+pub type EncodedSteps<'a> = Box<dyn FnMut(&Shard) -> Step<Bytes> + Send + 'a>;
 
 fn encoded(query: &impl Query) -> EncodedSteps<'_> {
     let mut step = query.steps();
     Box::new(move |shard| step(shard).map(|answer| codec::encode(&answer)))
 }
 
-/// Defines the queries that take one step.
+/// Defines the queries that take one step, once the tweets that they read are in RAM.
 macro_rules! queries {
     ($(
         $(#[$doc:meta])*
         $name:ident$(<$life:lifetime>)? { $($(#[$attribute:meta])* $field:ident: $type:ty),* } -> $answer:ty,
+        $(reads |$query:ident| $reads:expr,)?
         |$shard:ident| $body:expr;
     )*) => {
         $(
@@ -51,8 +72,14 @@ macro_rules! queries {
                 type Answer = $answer;
 
                 #[inline]
-                fn steps(&self) -> impl FnMut(&Shard) -> Option<$answer> + Send {
-                    |shard| Some(self.run(shard))
+                fn steps(&self) -> impl FnMut(&Shard) -> Step<$answer> + Send {
+                    $(let mut $query: &[Id] = { let $query = self; $reads };)?
+                    move |shard| {
+                        $(if let Some(read) = shard.disk_read(std::mem::take(&mut $query)) {
+                            return Step::Read(read);
+                        })?
+                        Step::Done(self.run(shard))
+                    }
                 }
 
                 fn for_peer(&self) -> AnyQuery<'_> {
@@ -80,6 +107,7 @@ macro_rules! queries {
 queries! {
     /// Gives what [`unpack_tweets`] reads.
     Tweets<'a> { ids: Vec<Id>, with_bodies: bool, viewer: Option<&'a str> } -> Result<Bytes, Error>,
+    reads |query| &query.ids,
     |shard| pack_tweets(shard, ids, *with_bodies, *viewer);
 
     /// The window's part of the union of these users' streams.
@@ -106,6 +134,7 @@ queries! {
 
     /// What a tweet replies to, even if it is deleted.
     Parent { id: Id } -> Option<Id>,
+    reads |query| std::slice::from_ref(&query.id),
     |shard| match shard.tweets.get(*id) {
         Found::Live(tweet) => shard.links(&tweet)?.reply_to,
         _ => shard.reactions.get(id)?.reply_to,

@@ -81,6 +81,10 @@ impl Reactions {
         self.late.get_or_insert_with(|| new().into())
     }
 
+    pub fn read_waiting(&self, window: Window, ids: &mut Vec<Id>) {
+        self.late.as_ref().inspect(|late| late.waiting.read(window, ids));
+    }
+
     pub fn take_waiting(&mut self, window: Window) -> Vec<Id> {
         let (waiting, mut ids) = (&mut self.late_mut().waiting, Vec::new());
         waiting.read(window, &mut ids);
@@ -139,6 +143,11 @@ impl Reactions {
 }
 
 impl Shard {
+    pub(super) fn reposts_of(&self, user: &str, original: Id) -> Vec<Id> {
+        let reposts = self.names.find(user).and_then(|user| self.reposts.get(&(user.0, original)));
+        reposts.map_or_else(Vec::new, |reposts| reposts.ids.to_vec())
+    }
+
     /// A tweet's links as they stand, with what it has learned since it was stored.
     pub(super) fn links<'a>(&'a self, record: &Record<'a>) -> Option<Links<'a>> {
         let links = record.links()?;

@@ -6,9 +6,9 @@ use roostdb_protocol::{Code, Error, Id, Window};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Shard,
-    query::{AnyQuery, Query},
-    search::{self, Budget, QueryError},
+    DiskRead, Shard,
+    query::{AnyQuery, Query, Step},
+    search::{self, Budget, QueryError, Wanted},
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,18 +41,29 @@ impl<'a> Search<'a> {
 impl Query for Search<'_> {
     type Answer = Result<Vec<Id>, Error>;
 
-    fn steps(&self) -> impl FnMut(&Shard) -> Option<Self::Answer> + Send {
+    fn steps(&self) -> impl FnMut(&Shard) -> Step<Self::Answer> + Send {
         let Window { lowest: Id(lowest), highest: Id(highest), count, oldest } = self.window;
         let window = search::Window { lowest, highest, count, oldest };
         let mut search = self.parsed().map(|query| search::Search::new(query, window));
         let mut budget = Budget::default();
         move |shard| {
-            let step = search.as_mut().map_err(|error| error.clone()).and_then(|search| {
-                search
-                    .step(&shard.index, shard, &mut budget)
-                    .map_err(|over| Code::Limit.because(over.to_string()))
-            });
-            step.transpose().map(|ids| Ok(ids?.into_iter().map(Id).collect()))
+            let search = match &mut search {
+                Ok(search) => search,
+                Err(error) => return Step::Done(Err(error.clone())),
+            };
+            match search.step(&shard.index, shard, &mut budget) {
+                Ok(Some(ids)) => Step::Done(Ok(ids.into_iter().map(Id).collect())),
+                Err(over) => Step::Done(Err(Code::Limit.because(over.to_string()))),
+                Ok(None) => {
+                    let read = search.wanted().and_then(|wanted| match wanted {
+                        Wanted::Tweets(ids) => {
+                            shard.disk_read(&Vec::from_iter(ids.into_iter().map(Id)))
+                        }
+                        Wanted::Lists(lists) => Some(DiskRead::Lists(lists)),
+                    });
+                    read.map_or(Step::Pause, Step::Read)
+                }
+            }
         }
     }
 

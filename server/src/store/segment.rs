@@ -29,6 +29,8 @@ pub struct Segment {
     digest: OnceLock<u64>,
     /// One for each page, if the bytes are a map of a file.
     checksums: Option<Box<[u32]>>,
+    /// Of its tweets, if it is spilled.
+    pub highest: Option<Id>,
 }
 
 /// A record's ID, and its offset before and after a compaction.
@@ -65,7 +67,7 @@ impl OpenSegment {
         } else {
             Bytes::copy_from_slice(self.as_ref())
         };
-        Segment { bytes, digest: OnceLock::new(), checksums: None }
+        Segment { bytes, digest: OnceLock::new(), checksums: None, highest: None }
     }
 
     pub fn load(input: &mut impl io::Read) -> io::Result<Self> {
@@ -113,7 +115,8 @@ impl Segment {
 
     pub fn spilled(&self, spill: Spill<'_>) -> io::Result<Self> {
         let checksums = Some(self.bytes.chunks(PAGE_BYTES).map(crc32fast::hash).collect());
-        Ok(Self { bytes: spill(&self.bytes)?, digest: self.digest().into(), checksums })
+        let highest = records(&self.bytes).map(|(_, record)| record.id).max();
+        Ok(Self { bytes: spill(&self.bytes)?, digest: self.digest().into(), checksums, highest })
     }
 
     /// Reads a spilled record in from its file, and checks it. It blocks.

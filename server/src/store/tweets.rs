@@ -60,6 +60,8 @@ pub struct Tweets {
     /// The bytes of the sealed segments that are in RAM, and of those that are not.
     resident_bytes: usize,
     spilled_bytes: usize,
+    /// No tweet from this ID on has left RAM.
+    resident_from: Id,
     seal_at: usize,
     tombstones: CowVec<Id, 1024>,
     index: Index,
@@ -94,6 +96,7 @@ impl Tweets {
             dead: BTreeMap::new(),
             resident_bytes: 0,
             spilled_bytes: 0,
+            resident_from: Id(0),
             seal_at: seal_at.min(SEGMENT_BYTES),
             tombstones: CowVec::default(),
             index: Index::default(),
@@ -119,7 +122,8 @@ impl Tweets {
     /// Finds where the tweet most likely is, and loads as much of it as a usual tweet has.
     #[inline]
     pub fn prefetch_body(&self, hash: Hash) -> Guess<'_> {
-        let Some(at) = self.index.candidates(hash).next().filter(|at| at & TOMBSTONE == 0) else {
+        let is_in_ram = |&at: &u64| at & TOMBSTONE == 0 && self.spilled_at(at).is_none();
+        let Some(at) = self.index.candidates(hash).next().filter(is_in_ram) else {
             return Guess::default();
         };
         let bytes = self.bytes_from(at);
@@ -156,6 +160,11 @@ impl Tweets {
                 return (self.tombstones[(at ^ TOMBSTONE) as usize] == id)
                     .then_some((at, Found::Deleted));
             }
+            if id >= self.resident_from && self.spilled_at(at).is_some() {
+                return None;
+            }
+            #[cfg(test)]
+            self.spilled_at(at).inspect(|_| super::foresee::tests::note_disk_read(id));
             let record = Record::take(&mut self.bytes_from(at)).expect("the index names a record");
             (record.id == id).then_some((
                 at,
@@ -218,8 +227,14 @@ impl Tweets {
     }
 
     fn push(&mut self, segment: Arc<Segment>) {
-        *self.tally(&segment) += segment.bytes().len();
+        self.count_in(&segment);
         self.sealed.push(segment);
+    }
+
+    fn count_in(&mut self, segment: &Segment) {
+        *self.tally(segment) += segment.bytes().len();
+        let above = segment.highest.map_or(0, |Id(highest)| highest.saturating_add(1));
+        self.resident_from = self.resident_from.max(Id(above));
     }
 
     fn tally(&mut self, segment: &Segment) -> &mut usize {
@@ -250,17 +265,28 @@ impl Tweets {
         Some((number, self.sealed[number].clone()))
     }
 
-    /// Goes by the index alone, so it waits for no disk.
-    pub fn spilled(&self, ids: &[Id]) -> Vec<(Arc<Segment>, usize)> {
-        let places = ids
-            .iter()
-            .flat_map(|&id| self.index.candidates(Hash::of(id)))
-            .filter(|at| at & TOMBSTONE == 0)
-            .map(place);
-        let spilled = |(number, offset): (usize, _)| {
-            Some((self.sealed.get(number).filter(|sealed| sealed.is_spilled())?.clone(), offset))
-        };
-        places.filter_map(spilled).collect()
+    pub fn resident_from(&self) -> Id {
+        self.resident_from
+    }
+
+    /// Where the tweet may lie outside RAM. It goes by the index alone, as does the next.
+    #[inline]
+    pub fn spilled(&self, id: Id) -> impl Iterator<Item = (&Arc<Segment>, usize)> {
+        let places = (id < self.resident_from).then(|| self.index.candidates(Hash::of(id)));
+        let places = places.into_iter().flatten().filter(|at| at & TOMBSTONE == 0);
+        places.filter_map(|at| Some((self.spilled_at(at)?, place(at).1)))
+    }
+
+    #[inline]
+    pub fn is_deleted(&self, id: Id) -> bool {
+        let is_its =
+            |at: u64| at & TOMBSTONE != 0 && self.tombstones[(at ^ TOMBSTONE) as usize] == id;
+        self.tombstones.len() > 0 && self.index.candidates(Hash::of(id)).any(is_its)
+    }
+
+    #[inline]
+    fn spilled_at(&self, at: u64) -> Option<&Arc<Segment>> {
+        self.sealed.get(place(at).0).filter(|sealed| sealed.is_spilled())
     }
 
     pub fn next_with_dead(&self, from: usize) -> Option<(usize, Arc<Segment>, Vec<usize>)> {
@@ -277,7 +303,7 @@ impl Tweets {
     ) {
         if self.sealed.get(number).is_some_and(|sealed| Arc::ptr_eq(sealed, old)) {
             *self.tally(old) -= old.bytes().len();
-            *self.tally(&new) += new.bytes().len();
+            self.count_in(&new);
             self.sealed[number] = new.into();
             moves.inspect(|moves| self.follow(number, moves));
         }

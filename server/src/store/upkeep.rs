@@ -5,7 +5,6 @@
 use std::{io, sync::Arc};
 
 use bytes::Bytes;
-use roostdb_protocol::Id;
 
 use super::{
     Segment, Shard,
@@ -84,10 +83,5 @@ impl Shard {
             }
             Done::Run(run, postings) => self.index.replace(&run, postings),
         }
-    }
-
-    /// Where those of `ids` lie that are not in RAM.
-    pub fn spilled(&self, ids: &[Id]) -> Vec<(Arc<Segment>, usize)> {
-        self.tweets.spilled(ids)
     }
 }

@@ -88,12 +88,10 @@ impl Reading<'_> {
             Box::pin(self.fetch(ids, &homes, &away, sight)).await?
         };
         for &replica in replicas.iter().flatten() {
-            if replica.has_spilled() {
+            if replica.may_have_spilled(ids) {
                 let own = ids.iter().zip(&homes).filter(|&(_, &home)| home == replica.id());
                 let own: SmallVec<[Id; 32]> = own.map(|(&id, _)| id).collect();
-                Box::pin(replica.page_in(&own))
-                    .await
-                    .map_err(|error| Code::TryAgain.because(error.to_string()))?;
+                Box::pin(replica.page_in(&own)).await?;
             }
         }
         let fetched = spread(&packs, &homes, &away)?;

@@ -19,6 +19,7 @@ mod search;
 mod security;
 mod settings;
 mod streams;
+mod timers;
 mod tls;
 mod transcripts;
 mod wire;

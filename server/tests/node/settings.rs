@@ -1,7 +1,12 @@
 //! Flags, variables and the settings file.
 
+use std::{
+    net::TcpStream,
+    process::{Command, Stdio},
+};
+
 use crate::{
-    common::{Node, free_ports, roostdb},
+    common::{Node, eventually, free_ports, roostdb},
     manual::in_repository,
 };
 
@@ -70,6 +75,34 @@ fn memory_is_limited_by_default_to_less_than_the_machine_has() {
     machine.refresh_memory();
     let limit = Node::start(&[]).connect().info("maxmemory");
     assert!((1..machine.total_memory() / 3 * 2).contains(&limit), "{limit}");
+}
+
+#[test]
+#[ignore = "needs root, for a mount namespace"]
+fn memory_is_limited_by_default_to_a_share_of_the_cgroup() {
+    // The node sees these files in place of the machine's, which stay as they are.
+    let serve = r#"mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && mkdir memory &&
+        eval "$1" && exec "$0" serve --exit-with-stdin --listen "$2" --data "$3""#;
+    let version_2 = "echo 500000000 >memory.max; echo 1 >memory.current; echo anon 1 >memory.stat";
+    let version_1 = "cd memory; echo 500000000 >memory.limit_in_bytes; \
+        echo 1 >memory.usage_in_bytes; echo total_rss 1 >memory.stat";
+    for files in [version_2, version_1] {
+        let node = Node::new(&format!("127.0.0.1:{}", free_ports(1)), &[]);
+        let mut unshare = Command::new("unshare");
+        unshare.args([
+            "--mount",
+            "sh",
+            "-c",
+            serve,
+            env!("CARGO_BIN_EXE_roostdb"),
+            files,
+            &node.addr,
+        ]);
+        let mut child = unshare.arg(node.data()).stdin(Stdio::piped()).spawn().unwrap();
+        eventually("it listens", || TcpStream::connect(&node.addr).ok());
+        assert_eq!(node.connect().info("maxmemory"), 300_000_000);
+        child.wait().unwrap();
+    }
 }
 
 #[test]

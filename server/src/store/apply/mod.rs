@@ -23,7 +23,7 @@ use crate::{codec, layout::ShardId};
 /// How many ops are decoded ahead.
 const GROUP: usize = 24;
 /// How many facts a long job takes at a time: about a millisecond of work.
-const STEP: usize = 512;
+pub(super) const STEP: usize = 512;
 
 impl Shard {
     /// Fails only on an entry that a later version wrote.

@@ -12,7 +12,7 @@ use crate::store::{
 impl Step<'_> {
     pub(super) fn repost(&mut self, user: &str, original: Id, author: &str) -> Result<Id, Error> {
         self.shard.check_unblocked(user, author)?;
-        if let Some(&id) = self.reposts_of(user, original).iter().min() {
+        if let Some(&id) = self.shard.reposts_of(user, original).iter().min() {
             self.await_pending(self.shard.placement.of_id(id));
             self.await_pending(self.shard.placement.of_id(original));
             return Ok(id);
@@ -23,7 +23,7 @@ impl Step<'_> {
     }
 
     pub(super) fn unrepost(&mut self, user: &str, original: Id) -> bool {
-        let ids = self.reposts_of(user, original);
+        let ids = self.shard.reposts_of(user, original);
         for &id in &ids {
             self.in_stream(user, id, Some(original), false);
             self.emit(Effect::DeleteBody(id));
@@ -46,15 +46,6 @@ impl Step<'_> {
         if flipped {
             self.emit(Effect::Reposter { id: original, user, adds });
         }
-    }
-
-    fn reposts_of(&self, user: &str, original: Id) -> Vec<Id> {
-        let reposts = self
-            .shard
-            .names
-            .find(user)
-            .and_then(|user| self.shard.reposts.get(&(user.0, original)));
-        reposts.map_or_else(Vec::new, |reposts| reposts.ids.to_vec())
     }
 
     pub(super) fn like(&mut self, id: Id, user: &str) -> Result<bool, Error> {

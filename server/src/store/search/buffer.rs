@@ -7,11 +7,12 @@ use std::ops::Range;
 
 use super::candidates::{List, Source};
 use super::ids::IdsWriter;
-use super::keys::{FOLLOWER_MASK, KEY_BITS, Key, Probe};
+use super::keys::{FOLLOWER_MASK, HASH_BITS, Key, Probe, TAIL_BITS, hash_of, tail_of};
 use super::postings::{Doc, Posting, doc_of, is_followed_by, posting};
 use super::run::{Run, RunWriter};
 
-const SLOTS: usize = 1 << 14;
+const SLOT_BITS: u32 = 14;
+const SLOTS: usize = 1 << SLOT_BITS;
 const END_OF_CHAIN: u32 = u32::MAX;
 
 #[derive(Clone)]
@@ -67,7 +68,7 @@ impl Buffer {
 
     #[inline(always)]
     pub fn push(&mut self, Probe { key, follower }: Probe) {
-        let slot = &mut self.slots[key as usize % SLOTS];
+        let slot = &mut self.slots[slot_of(key)];
         let link = Link {
             key,
             posting: posting(self.tweets.len() as Doc - 1, follower.unwrap_or(0)),
@@ -119,7 +120,7 @@ impl Buffer {
                 self.links_of(arrival).iter().map(|link| (link.key, posting(doc, link.posting))),
             );
         }
-        let pairs = sort_by_key(pairs);
+        let pairs = sort_by_key(&pairs);
         let keys = 1 + pairs.windows(2).filter(|pair| pair[0].0 != pair[1].0).count();
         let mut run = RunWriter::new(docs, keys, 4 * pairs.len());
         let mut list = vec![0; pairs.len()];
@@ -143,25 +144,43 @@ impl Buffer {
     }
 }
 
-/// A stable radix sort: three passes, and no comparison to mispredict.
-fn sort_by_key(mut pairs: Vec<(Key, Posting)>) -> Vec<(Key, Posting)> {
+#[inline(always)]
+fn slot_of(key: Key) -> usize {
+    (key >> (Key::BITS - SLOT_BITS)) as usize
+}
+
+/// A stable radix sort of the hashes: three passes, and no comparison to mispredict.
+fn sort_by_key(pairs: &[(Key, Posting)]) -> Vec<(Key, Posting)> {
     const DIGITS: usize = 3;
-    const DIGIT_BITS: usize = (KEY_BITS as usize).div_ceil(DIGITS);
-    let digit =
-        |key: Key, place: usize| key as usize >> (place * DIGIT_BITS) & ((1 << DIGIT_BITS) - 1);
+    const DIGIT_BITS: usize = (HASH_BITS as usize).div_ceil(DIGITS);
+    let digit = |key: Key, place: usize| {
+        hash_of(key) as usize >> (place * DIGIT_BITS) & ((1 << DIGIT_BITS) - 1)
+    };
+    // Each has its pair's position in place of its tail.
+    let with_position = |(at, &(key, _)): (u64, &(Key, _))| key >> TAIL_BITS << TAIL_BITS | at;
+    let mut hashes: Vec<Key> = (0..pairs.len() as u64).zip(pairs).map(with_position).collect();
     let mut counts = [[0u32; 1 << DIGIT_BITS]; DIGITS];
-    for &(key, _) in &pairs {
-        (0..DIGITS).for_each(|place| counts[place][digit(key, place)] += 1);
+    for &hash in &hashes {
+        (0..DIGITS).for_each(|place| counts[place][digit(hash, place)] += 1);
     }
-    let mut sorted = pairs.clone();
+    let mut sorted = hashes.clone();
     for (place, starts) in counts.iter_mut().enumerate() {
         starts.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total));
-        for &pair in &pairs {
-            let start = &mut starts[digit(pair.0, place)];
-            sorted[*start as usize] = pair;
+        for &hash in &hashes {
+            let start = &mut starts[digit(hash, place)];
+            sorted[*start as usize] = hash;
             *start += 1;
         }
-        std::mem::swap(&mut pairs, &mut sorted);
+        std::mem::swap(&mut hashes, &mut sorted);
+    }
+    let mut pairs: Vec<_> = hashes.into_iter().map(|hash| pairs[tail_of(hash) as usize]).collect();
+    // Keys that share a hash are rare.
+    let mut sorted = 0;
+    while let Some(at) = pairs[sorted..].windows(2).position(|pair| pair[0].0 > pair[1].0) {
+        let hash = hash_of(pairs[sorted + at].0);
+        let start = pairs.partition_point(|&(key, _)| hash_of(key) < hash);
+        sorted = pairs.partition_point(|&(key, _)| hash_of(key) <= hash);
+        pairs[start..sorted].sort_by_key(|&(key, _)| key);
     }
     pairs
 }
@@ -193,7 +212,7 @@ impl Source for Buffer {
     }
 
     fn find(&self, key: Key) -> Option<Chain<'_>> {
-        let slot = self.slots[key as usize % SLOTS];
+        let slot = self.slots[slot_of(key)];
         (slot.len > 0).then_some(Chain { buffer: self, key, slot })
     }
 }
@@ -237,6 +256,20 @@ impl List for Chain<'_> {
 }
 
 impl Chain<'_> {
+    /// Shows `visit` each tweet's ID and the ceiling of those before it, the latest first, for as long
+    /// as it gives true.
+    #[inline(always)]
+    pub fn walk(&self, mut visit: impl FnMut(u64, u64) -> bool) {
+        let mut next = self.slot.latest;
+        while let Some(link) = self.buffer.links.get(next as usize) {
+            let Arrival { id, ceiling, .. } = self.buffer.tweets[doc_of(link.posting) as usize];
+            if link.key == self.key && !visit(id, ceiling) {
+                return;
+            }
+            next = link.earlier;
+        }
+    }
+
     fn accepts(&self, link: &Link, follower: Option<u32>) -> bool {
         link.key == self.key && is_followed_by(link.posting, follower)
     }

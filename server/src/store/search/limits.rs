@@ -40,6 +40,13 @@ impl Default for Shape {
     }
 }
 
+impl Shape {
+    /// A tweet has a tag or two, and a search of the buffer takes a few steps for each.
+    pub fn for_tags() -> Shape {
+        Shape { buffer_tweets: 16 << 10, ..Shape::default() }
+    }
+}
+
 pub const MAX_FAN_IN: usize = 8;
 /// Runs of this level, some 50 MB, merge no further: that bounds the memory a merge doubles.
 pub const TOP_LEVEL: u8 = 3;

@@ -4,6 +4,8 @@
 //! rest, one pass over the tweet's words runs all the phrases at once as a shift-and automaton,
 //! with a bit for each word of the query, so no text makes it go back.
 
+use std::ops::Range;
+
 use memchr::memmem::Finder;
 
 use super::keys::{Field, bare_word};
@@ -51,6 +53,15 @@ pub struct Phrase {
     len: usize,
     /// Whether the text's first and last characters could be the middle of a longer word.
     open_ends: [bool; 2],
+    /// If every word is ASCII.
+    anchor: Option<Anchor>,
+}
+
+/// A phrase's longest word, and where it lies in the phrase's text.
+#[derive(Clone, Debug)]
+struct Anchor {
+    finder: Finder<'static>,
+    span: Range<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -78,7 +89,13 @@ impl Phrase {
             words(folded).map(span).reduce(|first, last| (first.0, last.1)).unwrap_or_default();
         let text = &folded[start..end];
         let has_emoji = words(text).any(|word| word.kind == WordKind::Emoji);
+        let longest = words(folded).max_by_key(|word| word.text.len());
+        let longest = longest.filter(|_| words(text).all(|word| word.kind == WordKind::Ascii));
         Phrase {
+            anchor: longest.map(|word| Anchor {
+                finder: Finder::new(word.text).into_owned(),
+                span: span(word).0 - start..span(word).1 - start,
+            }),
             text: text.to_owned(),
             finder: (!has_emoji).then(|| Finder::new(text).into_owned()),
             first_bit,
@@ -101,11 +118,27 @@ impl Phrase {
     /// Whether `folded` has the phrase, if a substring search can tell.
     #[inline]
     fn glance(&self, folded: &str) -> Option<bool> {
+        if let Some(anchor) = self.anchor.as_ref().filter(|_| folded.is_ascii()) {
+            return self.is_around(anchor, folded.as_bytes());
+        }
         let is_found = self.sight(folded, |before, after| {
             !(self.open_ends[0] && before.ends_with(|c| is_word_char(c) || c == KEYCAP)
                 || self.open_ends[1] && after.starts_with(is_word_char))
         })?;
         (is_found || self.len == 1 && folded.is_ascii()).then_some(is_found)
+    }
+
+    /// Whether `ascii`, which is folded, has the phrase's other words around its anchor.
+    #[inline]
+    fn is_around(&self, Anchor { finder, span }: &Anchor, ascii: &[u8]) -> Option<bool> {
+        let (before, after) =
+            (&self.text.as_bytes()[..span.start], &self.text.as_bytes()[span.end..]);
+        let mut sightings = finder.find_iter(ascii);
+        let is_found = sightings.by_ref().take(MAX_SIGHTINGS).any(|at| {
+            leads_on(ascii[at + span.len()..].iter(), after.iter())
+                && leads_on(ascii[..at].iter().rev(), before.iter().rev())
+        });
+        (is_found || sightings.next().is_none()).then_some(is_found)
     }
 
     /// Whether the phrase's text occurs with surroundings that `stands_alone` accepts.
@@ -123,6 +156,28 @@ impl Phrase {
         }
         None
     }
+}
+
+/// Whether `text` starts at the edge of a word and goes on with the words of `wanted`, whatever
+/// separates them.
+#[inline(always)]
+fn leads_on<'a>(text: impl Iterator<Item = &'a u8>, wanted: impl Iterator<Item = &'a u8>) -> bool {
+    let in_word = |byte: &&u8| is_name_char(char::from(**byte));
+    let (mut text, mut was_in_word) = (text.peekable(), true);
+    for byte in wanted {
+        let is_in_word = in_word(&byte);
+        if is_in_word && text.next() != Some(byte) {
+            return false;
+        }
+        if !is_in_word && was_in_word {
+            if text.peek().is_none_or(in_word) {
+                return false;
+            }
+            while text.next_if(|byte| !in_word(byte)).is_some() {}
+        }
+        was_in_word = is_in_word;
+    }
+    !text.peek().is_some_and(in_word)
 }
 
 impl Matcher {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use super::candidates::{List, Source};
 use super::ids::IdsWriter;
-use super::keys::Key;
 use super::limits::MAX_FAN_IN;
 use super::postings::{Doc, Posting, doc_of, posting};
 use super::run::{Entry, Run, RunWriter};
@@ -122,10 +121,10 @@ impl Merge {
 
     #[inline(always)]
     fn open_next_list(&mut self) -> Option<OpenList> {
-        let least = self.next_keys.into_iter().fold(NO_KEY, u64::min);
-        let key = Key::try_from(least).ok()?;
+        let key =
+            Some(self.next_keys.into_iter().fold(NO_KEY, u64::min)).filter(|&key| key != NO_KEY)?;
         let holders =
-            self.next_keys.iter().rfold(0, |bits, &next| bits << 1 | u32::from(next == least));
+            self.next_keys.iter().rfold(0, |bits, &next| bits << 1 | u32::from(next == key));
         let len: usize = set_bits(holders).map(|at| self.inputs[at].len()).sum();
         self.output.open(key, len);
         let stride = if len <= self.stretch {
@@ -166,7 +165,7 @@ impl Merge {
 
 impl Input {
     fn next_key(&self) -> u64 {
-        self.entry.map_or(NO_KEY, |entry| entry.key.into())
+        self.entry.map_or(NO_KEY, |entry| entry.key)
     }
 
     fn len(&self) -> usize {

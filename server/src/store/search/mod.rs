@@ -1,9 +1,9 @@
 //! Hashtag and text search over one shard's tweets.
 //!
-//! The index is a filter and the tweet is the truth. The index holds no words and no positions:
-//! it maps a short hash of each word to the tweets that have it, with four bits of the word that
-//! follows. That never misses a match and lets few others through. Every candidate is then read
-//! and checked against the query, which also settles phrases, negation and deletes.
+//! The index is a filter and the tweet is the truth. The index holds no positions: it maps the key
+//! of each word to the tweets that have it, with four bits of the word that follows. That never
+//! misses a match and lets few others through. Each candidate is then read and checked against the
+//! query, which also settles phrases and negation, unless the query's keys spell all of it out.
 //!
 //! ```text
 //! add ─► text ─► keys ─► buffer ── seal ──► run ── merge, a slice at a time ──► larger run
@@ -16,6 +16,7 @@
 mod bits;
 mod buffer;
 mod candidates;
+mod glance;
 mod ids;
 mod index;
 mod keys;
@@ -29,6 +30,7 @@ mod run;
 mod scan;
 mod snapshot;
 mod spill;
+mod stack;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -37,11 +39,11 @@ pub use index::Index;
 pub use limits::{MAX_QUERY_BYTES, MAX_QUERY_TERMS, MAX_QUERY_WORDS};
 pub use page::Window;
 pub use query::{Query, QueryError};
-pub use scan::{Budget, OverBudget, Search, Tweets};
+pub use scan::{Budget, OverBudget, Search, Tweets, Wanted};
 pub use snapshot::Frozen;
-pub use spill::Spillable;
+pub use spill::{Spillable, SpilledLists};
 pub use text::{hashtags, mentions};
 
 /// Rises whenever the same tweet would be indexed or saved differently. An index saved under
 /// another version must be rebuilt from the tweets.
-pub const ANALYSIS_VERSION: u32 = 1;
+pub const ANALYSIS_VERSION: u32 = 2;

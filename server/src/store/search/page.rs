@@ -1,5 +1,7 @@
 //! The best matches so far, and the bounds within which a better one must lie.
 
+use super::scan::Tweets;
+
 /// Which matches a search wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
@@ -51,11 +53,29 @@ impl Page {
         self.window.count.saturating_sub(self.ids.len())
     }
 
+    /// Takes a tweet that is known to match, if it is wanted and still there.
+    #[inline(always)]
+    pub fn offer(&mut self, id: u64, tweets: &impl Tweets) {
+        if self.wants(id) && tweets.has(id) {
+            self.insert(id);
+        }
+    }
+
     /// Takes a match that the page `wants`.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, id: u64) {
         let window = self.window;
-        if self.ids.last().is_none_or(|&worst| window.rank(worst) < window.rank(id)) {
+        let is_last = self.ids.last().is_none_or(|&worst| window.rank(worst) < window.rank(id));
+        if is_last && self.ids.len() + 1 < window.count {
+            self.ids.push(id);
+        } else {
+            self.insert_anywhere(id, is_last);
+        }
+    }
+
+    fn insert_anywhere(&mut self, id: u64, is_last: bool) {
+        let window = self.window;
+        if is_last {
             self.ids.push(id);
         } else if let Err(at) =
             self.ids.binary_search_by_key(&window.rank(id), |&id| window.rank(id))

@@ -70,7 +70,9 @@ impl Layout {
         if len <= SHORT_LIST {
             return short;
         }
-        let doc_bits = (short.docs / short.len).max(1).ilog2();
+        // The logarithm of `docs / len`, without the division.
+        let roughly = width_of(docs as u64).saturating_sub(width_of(len as u64));
+        let doc_bits = roughly.saturating_sub((len << roughly > docs).into());
         let last_bucket = (docs - 1) >> doc_bits;
         let highs = 4 * (last_bucket / SKIP_BUCKETS);
         let lows = highs + (len + last_bucket + 1).div_ceil(8);
@@ -113,6 +115,10 @@ impl<'a> Postings<'a> {
         Postings { bytes, layout }
     }
 
+    pub fn bytes(&self) -> &'a [u8] {
+        &self.bytes[..self.layout.bytes()]
+    }
+
     /// Where the postings of `docs` lie.
     #[inline(always)]
     pub fn span(&self, docs: Range<Doc>) -> Span {
@@ -122,9 +128,19 @@ impl<'a> Postings<'a> {
     /// Visits postings in order.
     #[inline(always)]
     pub fn decode(&self, span: Span, mut visit: impl FnMut(Posting)) {
+        self.walk(span, |posting| {
+            visit(posting);
+            true
+        });
+    }
+
+    /// The same, for as long as `visit` gives true.
+    #[inline(always)]
+    pub fn walk(&self, span: Span, mut visit: impl FnMut(Posting) -> bool) {
         let Range { start: from, end: to } = span.indexes;
         if self.layout.is_short() {
-            return (from..to).for_each(|index| visit(self.low(index)));
+            (from..to).all(|index| visit(self.low(index)));
+            return;
         }
         if from >= to {
             return;
@@ -139,7 +155,9 @@ impl<'a> Postings<'a> {
             }
             let bucket = (bit + ones.trailing_zeros() as usize - index) as u32;
             ones &= ones - 1;
-            visit(bucket << self.layout.low_bits | self.low(index));
+            if !visit(bucket << self.layout.low_bits | self.low(index)) {
+                return;
+            }
         }
     }
 

@@ -8,7 +8,7 @@
 
 use thiserror::Error;
 
-use super::keys::{Analyzer, Field, Probe};
+use super::keys::{Analyzer, Field, Key, Probe};
 use super::limits::{MAX_PROBES_PER_TERM, MAX_QUERY_BYTES, MAX_QUERY_TERMS, MAX_QUERY_WORDS};
 use super::matcher::{Matcher, Phrase, Term, Test};
 use super::text::{AT_SIGNS, HASH_SIGNS, fold, is_name_char, is_tag_char, words};
@@ -24,6 +24,12 @@ pub struct Query {
     pub(super) matcher: Matcher,
     /// What the index can check: for each clause without a negation, the probes of each term.
     pub(super) filter: Vec<Vec<Vec<Probe>>>,
+    /// Whatever passes the filter matches, so no tweet need be read.
+    pub(super) is_exact: bool,
+    /// The key, if the query is exact and has just one.
+    pub(super) sole_key: Option<Key>,
+    /// The filter has only hashtags.
+    pub(super) needs_only_tags: bool,
 }
 
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
@@ -202,18 +208,33 @@ impl Builder {
     fn finish(self) -> Result<Query, QueryError> {
         let mut filter = Vec::new();
         let mut clauses = Vec::new();
+        let (mut is_exact, mut needs_only_tags) = (true, true);
         for clause in self.clauses {
             let (terms, probes): (Vec<Term>, Vec<Vec<Probe>>) = clause.into_iter().unzip();
-            // Keys collide, so the index can vouch for a word's absence but never for its presence.
-            if terms.iter().all(|term| !term.negated) {
+            // Hashes collide, so the index can vouch for a word's absence but not always for its presence.
+            let is_filtered = terms.iter().all(|term| !term.negated);
+            is_exact &= is_filtered
+                && probes.iter().all(|probes| matches!(probes[..], [probe] if probe.is_exact()));
+            if is_filtered {
+                needs_only_tags &=
+                    terms.iter().all(|term| matches!(term.test, Test::Field(Field::Tag, _)));
                 filter.push(probes);
             }
             clauses.push(terms);
         }
+        let mut probes = filter.iter().flatten().flatten();
+        let sole_key =
+            probes.next().filter(|_| is_exact && probes.next().is_none()).map(|probe| probe.key);
         match (clauses.is_empty(), filter.is_empty()) {
             (true, _) => Err(EMPTY),
             (_, true) => Err(ONLY_NEGATION),
-            _ => Ok(Query { matcher: Matcher::new(clauses), filter }),
+            _ => Ok(Query {
+                matcher: Matcher::new(clauses),
+                filter,
+                is_exact,
+                sole_key,
+                needs_only_tags,
+            }),
         }
     }
 }

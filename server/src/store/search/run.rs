@@ -1,28 +1,37 @@
 //! An immutable index of some tweets.
 //!
 //! ```text
-//! directory   u32 for each slot, a range of keys: where its entries start; then where the last end
-//! entries     in order of key:
-//!               varint   (key - the key before, or the slot's first) * 2 + (more than one posting)
+//! directory   for each slot, a range of hashes: where its table is (u32), and two marks for each of
+//!             its keys (u32)
+//! entries     for each slot that has keys: their postings, in order of key, and then its table
+//! table       varint   the bytes of those postings
+//!             varint   the number of keys, and for each:
+//!               varint   (hash - the hash before, or the slot's first) * 4
+//!                        + (it has a tail) * 2 + (more than one posting)
+//!               varint   the tail, if it has one
 //!               varint   the number of postings, if more than one
-//!               the postings
 //! ```
 //!
-//! Most keys are in a single tweet, and cost about six bytes with their posting.
+//! Most keys are in a single tweet, and cost about seven bytes with their posting. The marks
+//! tell of nine in ten absent keys that they are absent, so the table is not read.
 
+use std::hint::{black_box, select_unpredictable};
 use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::bits::{PADDING, get_varint, load_u32, partition_point, put_varint, width_of};
+use super::bits::{PADDING, get_varint, load, load_u32, partition_point, put_varint, width_of};
 use super::candidates::Source;
 use super::ids::Ids;
-use super::keys::{KEY_BITS, Key};
+use super::keys::{HASH_BITS, Key, TAIL_BITS, hash_of, tail_of};
 use super::postings::{Doc, Layout, Posting, Postings, PostingsWriter};
+use crate::store::collections::prefetch;
 
 /// At most. A merge counts a shared key once for each input, so the usual number is about six.
 const KEYS_PER_SLOT: usize = 16;
-const MAX_HEADER_BYTES: usize = 10;
+const SLOT_BYTES: usize = 8;
+const HAS_MANY: u64 = 1;
+const HAS_TAIL: u64 = 2;
 /// Entries are zeroed this far ahead, so that most need no call to do it.
 const ZEROING_STRIDE: usize = 4096;
 
@@ -56,6 +65,7 @@ impl Run {
     }
 
     /// The docs whose IDs lie between the bounds, inclusive.
+    #[inline]
     pub fn between(&self, lowest: u64, highest: u64) -> Range<Doc> {
         let docs = self.docs();
         let start = if highest >= self.highest {
@@ -71,29 +81,24 @@ impl Run {
         start as Doc..end as Doc
     }
 
-    /// Whether the directory is in order and spans the entries.
+    /// Whether the directory is in order and points into the entries.
     pub fn is_sound(&self) -> bool {
-        let (starts, odd_bytes) = self.directory.as_chunks::<4>();
-        starts.len().saturating_sub(1).is_power_of_two()
+        let (slots, odd_bytes) = self.directory.as_chunks::<SLOT_BYTES>();
+        slots.len().is_power_of_two()
             && odd_bytes.is_empty()
-            && starts.iter().map(|&start| u32::from_le_bytes(start)).is_sorted()
-            && load_u32(&self.directory, self.slots()) + PADDING == self.entries.len()
+            && slots.iter().map(|slot| load_u32(slot, 0)).is_sorted()
+            && self.slot(slots.len() - 1).0 + PADDING <= self.entries.len()
             && self.keys <= self.entries.len()
     }
 
     /// The entry after `previous`, or the first.
     #[inline(always)]
     pub fn next_entry(&self, previous: Option<&Entry>) -> Option<Entry> {
-        let (mut slot, mut key, at) =
-            previous.map_or((0, 0, 0), |entry| (entry.slot, entry.key, entry.end()));
-        if at + PADDING >= self.entries.len() {
-            return None;
+        if let Some(previous) = previous.filter(|previous| previous.later_keys > 0) {
+            return Some(self.entry_after(previous));
         }
-        while at >= self.slot_bytes(slot).end {
-            slot += 1;
-            key = first_key(slot, slot_shift(self.slots()));
-        }
-        Some(self.entry(slot, key, at))
+        let from = previous.map_or(0, |previous| self.slot_of(previous.key) + 1);
+        (from..self.slots()).find(|&slot| self.slot(slot).1 != 0).map(|slot| self.first_entry(slot))
     }
 
     #[inline(always)]
@@ -101,24 +106,68 @@ impl Run {
         Postings::new(&self.entries[entry.start..], entry.layout)
     }
 
+    /// Goes by the directory alone, and starts to load what [`Source::find`] would read.
+    #[inline(always)]
+    pub fn may_have(&self, key: Key) -> bool {
+        let (table, marked) = self.slot(self.slot_of(key));
+        let may_have = marks(key) & !marked == 0;
+        prefetch(&self.entries[select_unpredictable(may_have, table, 0)]);
+        may_have
+    }
+
+    /// Reads the postings of `key` in, if they are spilled. It blocks.
+    pub fn page_in(&self, key: Key) {
+        const PAGE_BYTES: usize = 4096;
+        if let Some(list) = self.find(key).map(|list| list.bytes()) {
+            black_box(list.iter().step_by(PAGE_BYTES).chain(list.last()).fold(0, |a, b| a ^ b));
+        }
+    }
+
+    #[inline(always)]
     fn slots(&self) -> usize {
-        self.directory.len() / 4 - 1
+        self.directory.len() / SLOT_BYTES
     }
 
     #[inline(always)]
-    fn slot_bytes(&self, slot: usize) -> Range<usize> {
-        load_u32(&self.directory, slot)..load_u32(&self.directory, slot + 1)
+    fn slot_of(&self, key: Key) -> usize {
+        (hash_of(key) >> slot_shift(self.slots())) as usize
+    }
+
+    /// Where its table is, and its marks.
+    #[inline(always)]
+    fn slot(&self, slot: usize) -> (usize, u32) {
+        let both = load(&self.directory, 8 * SLOT_BYTES * slot);
+        (both as u32 as usize, (both >> 32) as u32)
     }
 
     #[inline(always)]
-    fn entry(&self, slot: usize, key_before: Key, at: usize) -> Entry {
-        let (header, at) = get_varint(&self.entries, at);
-        let (len, start) = if header & 1 == 1 { get_varint(&self.entries, at) } else { (1, at) };
+    fn first_entry(&self, slot: usize) -> Entry {
+        let table = self.slot(slot).0;
+        let (list_bytes, at) = get_varint(&self.entries, table);
+        let (keys, next_row) = get_varint(&self.entries, at);
+        self.entry_after(&Entry {
+            key: (slot as u64) << slot_shift(self.slots()) << TAIL_BITS,
+            start: table - list_bytes as usize,
+            layout: Layout::default(),
+            next_row,
+            later_keys: keys as usize,
+        })
+    }
+
+    #[inline(always)]
+    fn entry_after(&self, before: &Entry) -> Entry {
+        let (header, at) = get_varint(&self.entries, before.next_row);
+        let optional = |flag: u64, at: usize, otherwise: u64| {
+            select_unpredictable(header & flag != 0, get_varint(&self.entries, at), (otherwise, at))
+        };
+        let (tail, at) = optional(HAS_TAIL, at, 0);
+        let (len, next_row) = optional(HAS_MANY, at, 1);
         Entry {
-            key: key_before + (header >> 1) as Key,
-            slot,
-            start,
+            key: (u64::from(hash_of(before.key)) + (header >> 2)) << TAIL_BITS | tail,
+            start: before.start + before.layout.bytes(),
             layout: Layout::new(len as usize, self.ids.len),
+            next_row,
+            later_keys: before.later_keys - 1,
         }
     }
 }
@@ -135,20 +184,19 @@ impl Source for Run {
         self.ids.get(doc)
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, key: Key) -> Option<Postings<'_>> {
-        let shift = slot_shift(self.slots());
-        let slot = slot_of(key, shift);
-        let Range { start: mut at, end } = self.slot_bytes(slot);
-        let mut key_before = first_key(slot, shift);
-        while at < end {
-            let entry = self.entry(slot, key_before, at);
-            if entry.key >= key {
-                return (entry.key == key).then(|| self.postings(&entry));
-            }
-            (key_before, at) = (entry.key, entry.end());
+        if !self.may_have(key) {
+            return None;
         }
-        None
+        let mut entry = self.first_entry(self.slot_of(key));
+        while entry.key < key && entry.later_keys > 0 {
+            entry = self.entry_after(&entry);
+        }
+        (entry.key == key).then(|| {
+            prefetch(&self.entries[entry.start]);
+            self.postings(&entry)
+        })
     }
 }
 
@@ -156,28 +204,22 @@ impl Source for Run {
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub key: Key,
-    slot: usize,
     start: usize,
     layout: Layout,
+    /// What is left of its table.
+    next_row: usize,
+    later_keys: usize,
 }
 
-impl Entry {
-    #[inline(always)]
-    fn end(&self) -> usize {
-        self.start + self.layout.bytes()
-    }
-}
-
+#[inline(always)]
 fn slot_shift(slots: usize) -> u32 {
-    KEY_BITS.saturating_sub(slots.trailing_zeros())
+    HASH_BITS.saturating_sub(slots.trailing_zeros())
 }
 
-fn slot_of(key: Key, shift: u32) -> usize {
-    (key >> shift) as usize
-}
-
-fn first_key(slot: usize, shift: u32) -> Key {
-    (slot << shift) as Key
+#[inline(always)]
+fn marks(key: Key) -> u32 {
+    let bits = hash_of(key).wrapping_mul(0x9E37_79B1);
+    1 << (bits >> 27) | 1 << (bits >> 22 & 31)
 }
 
 /// Builds a run from its keys in ascending order.
@@ -187,9 +229,20 @@ pub struct RunWriter {
     keys: usize,
     directory: Vec<u8>,
     entries: Vec<u8>,
-    last_key: Key,
     list: PostingsWriter,
     list_bytes: Range<usize>,
+    /// Of the slot that is next in the directory.
+    table: Table,
+}
+
+#[derive(Default)]
+struct Table {
+    rows: Vec<u8>,
+    rows_len: usize,
+    keys: usize,
+    list_bytes: usize,
+    marks: u32,
+    last_hash: u32,
 }
 
 impl RunWriter {
@@ -199,35 +252,35 @@ impl RunWriter {
             docs,
             slots,
             keys: 0,
-            directory: Vec::with_capacity(4 * (slots + 1)),
+            directory: Vec::with_capacity(SLOT_BYTES * slots),
             entries: Vec::with_capacity(expected_bytes + 2 * ZEROING_STRIDE),
-            last_key: 0,
             list: PostingsWriter::new(Layout::default()),
             list_bytes: 0..0,
+            table: Table::default(),
         }
     }
 
     /// Opens the list of `key`, to be filled with exactly `len` postings.
     #[inline(always)]
     pub fn open(&mut self, key: Key, len: usize) {
-        let layout = Layout::new(len, self.docs);
-        let mut at = self.list_bytes.end;
-        let needed = at + MAX_HEADER_BYTES + layout.bytes() + PADDING;
-        if needed > self.entries.len() {
-            self.entries.resize(needed + ZEROING_STRIDE, 0);
+        self.close_slots((hash_of(key) >> slot_shift(self.slots)) as usize);
+        let (layout, table, tail) = (Layout::new(len, self.docs), &mut self.table, tail_of(key));
+        if table.rows.len() < table.rows_len + 3 * PADDING {
+            table.rows.resize(2 * table.rows_len + 3 * PADDING, 0);
         }
-        let shift = slot_shift(self.slots);
-        let slot = slot_of(key, shift);
-        self.start_slots(slot);
-        let gap = key - self.last_key.max(first_key(slot, shift));
-        at = put_varint(&mut self.entries, at, u64::from(gap) << 1 | u64::from(len > 1));
-        if len > 1 {
-            at = put_varint(&mut self.entries, at, len as u64);
-        }
+        let flags = HAS_TAIL * u64::from(tail != 0) + HAS_MANY * u64::from(len > 1);
+        let header = u64::from(hash_of(key) - table.last_hash) << 2 | flags;
+        let mut at = put_varint(&mut table.rows, table.rows_len, header);
+        at = select_unpredictable(tail != 0, put_varint(&mut table.rows, at, tail), at);
+        at = select_unpredictable(len > 1, put_varint(&mut table.rows, at, len as u64), at);
+        (table.rows_len, table.last_hash) = (at, hash_of(key));
+        table.keys += 1;
+        table.list_bytes += layout.bytes();
+        table.marks |= marks(key);
         self.keys += 1;
-        self.last_key = key;
         self.list = PostingsWriter::new(layout);
-        self.list_bytes = at..at + layout.bytes();
+        self.list_bytes = self.list_bytes.end..self.list_bytes.end + layout.bytes();
+        self.make_room(0);
     }
 
     #[inline(always)]
@@ -236,7 +289,7 @@ impl RunWriter {
     }
 
     pub fn finish(mut self, level: u8, ids: Ids) -> Run {
-        self.start_slots(self.slots);
+        self.close_slots(self.slots);
         self.entries.resize(self.list_bytes.end + PADDING, 0);
         self.entries.shrink_to_fit();
         Run::new(level, self.keys, ids, self.directory, self.entries)
@@ -247,10 +300,31 @@ impl RunWriter {
         self.directory.len() + self.entries.len()
     }
 
+    /// For this much after the last list.
     #[inline(always)]
-    fn start_slots(&mut self, through: usize) {
-        while self.directory.len() <= 4 * through {
-            self.directory.extend((self.list_bytes.end as u32).to_le_bytes());
+    fn make_room(&mut self, bytes: usize) {
+        let needed = self.list_bytes.end + bytes + PADDING;
+        if needed > self.entries.len() {
+            self.entries.resize(needed + ZEROING_STRIDE, 0);
+        }
+    }
+
+    #[inline(always)]
+    fn close_slots(&mut self, until: usize) {
+        while self.directory.len() < SLOT_BYTES * until {
+            let Table { rows_len, keys, list_bytes, marks, .. } = self.table;
+            let mut at = self.list_bytes.end;
+            self.directory.extend((at as u64 | u64::from(marks) << 32).to_le_bytes());
+            if keys > 0 {
+                self.make_room(2 * PADDING + rows_len);
+                at = put_varint(&mut self.entries, at, list_bytes as u64);
+                at = put_varint(&mut self.entries, at, keys as u64);
+                self.entries[at..][..rows_len].copy_from_slice(&self.table.rows[..rows_len]);
+                self.list_bytes.end = at + rows_len;
+            }
+            let last_hash = ((self.directory.len() / SLOT_BYTES) << slot_shift(self.slots)) as u32;
+            self.table =
+                Table { rows: std::mem::take(&mut self.table.rows), last_hash, ..Table::default() };
         }
     }
 }

@@ -11,25 +11,46 @@ use thiserror::Error;
 
 use super::buffer::Buffer;
 use super::candidates::{Plan, Source};
+use super::glance::glance;
 use super::index::Index;
-use super::limits::{SEARCH_WORK, STEP_WORK};
+use super::limits::{MAX_PROBES_PER_TERM, SEARCH_WORK, STEP_WORK};
 use super::matcher::Scratch;
 use super::page::{Page, Window};
 use super::postings::{Doc, Postings};
 use super::query::Query;
 use super::run::Run;
+use super::spill::SpilledLists;
 
 /// The work of fetching a tweet.
 const FETCH_WORK: u64 = 200;
+/// More, if it is spilled and the system has it cached.
+const SPILLED_WORK: u64 = 2_000;
+/// Of asking only whether it is there.
+const HAS_WORK: u64 = 30;
 /// Tweets are fetched this many at a time, so that their cache misses overlap.
 const FETCH_BATCH: usize = 24;
 const MIN_FETCH_BATCH: usize = 4;
+const LOOKAHEAD: usize = 2;
 const CACHE_LINE: usize = 64;
 
 /// Where a search reads its candidates.
 pub trait Tweets {
     /// The author and the text, or `None` if the tweet is deleted or otherwise not to be found.
     fn get(&self, id: u64) -> Option<(&str, &str)>;
+
+    /// Whether `get` would find a tweet that was indexed. It reads nothing of the tweet.
+    fn has(&self, id: u64) -> bool;
+
+    /// Whether `get` may have to wait for the disk.
+    fn is_spilled(&self, _id: u64) -> bool {
+        false
+    }
+}
+
+/// What a search has paused for. Reading it in spares the next step a wait for the disk.
+pub enum Wanted {
+    Tweets(Vec<u64>),
+    Lists(SpilledLists),
 }
 
 /// The work that a search may still do, in units of roughly a nanosecond.
@@ -96,6 +117,10 @@ pub struct Search<'q> {
     /// Also counts the work of the current step.
     scratch: Scratch,
     step_work: u64,
+    wanted: Option<Wanted>,
+    /// The spilled tweets that were last wanted, and the runs whose lists have been.
+    tweets_read_in: Vec<u64>,
+    runs_read_in: usize,
 }
 
 impl<'q> Search<'q> {
@@ -107,11 +132,19 @@ impl<'q> Search<'q> {
             runs_done: 0,
             docs_left: None,
             batch: window.count.min(1024) + 8,
-            docs: Vec::with_capacity(128),
-            candidates: Vec::with_capacity(64),
+            docs: Vec::new(),
+            candidates: Vec::new(),
             scratch: Scratch::default(),
             step_work: 0,
+            wanted: None,
+            tweets_read_in: Vec::new(),
+            runs_read_in: 0,
         }
+    }
+
+    /// What the last step paused for, if it was the disk.
+    pub fn wanted(&mut self) -> Option<Wanted> {
+        self.wanted.take()
     }
 
     /// Works for up to about 200 µs. Gives the matches, highest ID first, or `None` to be called again.
@@ -121,18 +154,29 @@ impl<'q> Search<'q> {
         tweets: &impl Tweets,
         budget: &mut Budget,
     ) -> Result<Option<Vec<u64>>, OverBudget> {
-        self.scratch.work = 0;
+        let stack = index.stack_for(self.query);
+        if self.runs.is_none()
+            && let Some(key) = self.query.sole_key
+            && glance(stack, key, &mut self.page, tweets)
+        {
+            return Ok(Some(self.page.take()));
+        }
+        (self.scratch.work, self.wanted) = (0, None);
         self.step_work = budget.step.min(budget.left).max(1);
         let held = self.runs.take();
         let may_go_on = match held {
             None => {
-                self.scan_buffer(&index.buffer, tweets);
+                (self.docs, self.candidates) = (Vec::with_capacity(128), Vec::with_capacity(64));
+                self.scan_buffer(&stack.buffer, tweets);
                 self.check_if_enough(tweets)
             }
             Some(_) => self.check_candidates(tweets),
         };
-        let runs = held.as_ref().unwrap_or(&index.runs);
-        let is_done = may_go_on && self.scan_runs(runs, tweets) && self.check_candidates(tweets);
+        let runs = held.as_ref().unwrap_or(&stack.runs);
+        let is_done = may_go_on
+            && self.wanted.is_none()
+            && self.scan_runs(runs, tweets)
+            && self.check_candidates(tweets);
         budget.left = budget.left.saturating_sub(self.scratch.work);
         if is_done {
             return Ok(Some(self.page.take()));
@@ -142,7 +186,7 @@ impl<'q> Search<'q> {
     }
 
     fn must_pause(&self) -> bool {
-        self.scratch.work >= self.step_work
+        self.scratch.work >= self.step_work || self.wanted.is_some()
     }
 
     fn scan_buffer(&mut self, buffer: &Buffer, tweets: &impl Tweets) {
@@ -173,14 +217,30 @@ impl<'q> Search<'q> {
 
     /// This and the methods below return false to pause.
     fn scan_runs(&mut self, runs: &[Arc<Run>], tweets: &impl Tweets) -> bool {
-        let mut plan = Plan::new();
+        let (mut plan, mut looked_ahead) = (Plan::new(), 0);
         while self.runs_done < runs.len() {
             let window = self.page.window;
-            let run: &Run =
-                &runs[if window.oldest { runs.len() - 1 - self.runs_done } else { self.runs_done }];
+            let nth = |nth: usize| &runs[if window.oldest { runs.len() - 1 - nth } else { nth }];
+            let run: &Run = nth(self.runs_done);
             if !window.oldest && run.highest < window.lowest {
                 break;
             }
+            let is_away = |run: &Run| run.is_spilled && window.overlaps(run.lowest, run.highest);
+            if self.runs_done >= self.runs_read_in && is_away(run) {
+                // The further a search has come, the further it is likely to go.
+                self.runs_read_in = runs.len().min(self.runs_done + 1 + self.runs_done / 8);
+                let runs = (self.runs_done..self.runs_read_in).map(nth).filter(|run| is_away(run));
+                let keys = self.query.filter.iter().flatten().flatten().map(|probe| probe.key);
+                let lists = SpilledLists { runs: runs.cloned().collect(), keys: keys.collect() };
+                self.wanted = Some(Wanted::Lists(lists));
+                return false;
+            }
+            // Starts loading what the next runs' plans will read.
+            for ahead in (self.runs_done + 1..runs.len()).take(LOOKAHEAD).skip(looked_ahead) {
+                let (run, probes) = (nth(ahead), self.query.filter.iter().flatten().flatten());
+                probes.take(MAX_PROBES_PER_TERM).for_each(|probe| _ = run.may_have(probe.key));
+            }
+            looked_ahead = LOOKAHEAD - 1;
             let may_match = window.overlaps(run.lowest, run.highest)
                 && plan.open(run, &self.query.filter, &mut self.scratch.work);
             if may_match && !self.scan_run(run, &plan, tweets) {
@@ -245,6 +305,13 @@ impl<'q> Search<'q> {
     fn check_candidates(&mut self, tweets: &impl Tweets) -> bool {
         let window = self.page.window;
         self.candidates.sort_unstable_by_key(|&id| window.rank(id));
+        if self.query.is_exact {
+            for id in self.candidates.drain(..) {
+                self.scratch.work += if self.page.wants(id) { HAS_WORK } else { 1 };
+                self.page.offer(id, tweets);
+            }
+            return true;
+        }
         let mut checked = 0;
         while self.candidates.get(checked).is_some_and(|&id| self.page.wants(id)) {
             if self.must_pause() {
@@ -256,6 +323,13 @@ impl<'q> Search<'q> {
                 .len()
                 .min(checked + self.page.room().clamp(MIN_FETCH_BATCH, FETCH_BATCH));
             let batch = &self.candidates[checked..end];
+            let spilled = || batch.iter().copied().filter(|&id| tweets.is_spilled(id));
+            if spilled().any(|id| !self.tweets_read_in.contains(&id)) {
+                self.tweets_read_in = spilled().collect();
+                self.scratch.work += SPILLED_WORK * self.tweets_read_in.len() as u64;
+                self.wanted = Some(Wanted::Tweets(self.tweets_read_in.clone()));
+                continue;
+            }
             let mut fetched = [None; FETCH_BATCH];
             fetched.iter_mut().zip(batch).for_each(|(tweet, &id)| *tweet = tweets.get(id));
             black_box(

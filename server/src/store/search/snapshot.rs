@@ -1,7 +1,8 @@
 //! Saves an index as the bytes of its runs, and loads it without reading a tweet.
 //!
 //! ```text
-//! index   the number of runs, then each run
+//! index   the stack of all keys, then that of tags
+//! stack   the number of runs, then each run
 //! run     level, tweets, keys, then four parts: ID headers, ID gaps, directory, entries
 //! part    its length, then its bytes
 //! ```
@@ -20,26 +21,26 @@ use super::limits::{MAX_PART_BYTES, Shape, TOP_LEVEL};
 use super::postings::Doc;
 use super::run::Run;
 use super::spill::SPILL_LEVEL;
+use super::stack::Stack;
 
 const MAX_RUN_TWEETS: usize = (Doc::MAX >> (FOLLOWER_BITS + 1)) as usize;
 
 /// An index as it was at one moment, to be written while the original moves on.
-pub struct Frozen {
-    runs: Arc<[Arc<Run>]>,
-    buffer: Buffer,
-}
+pub struct Frozen([(Arc<[Arc<Run>]>, Buffer); 2]);
 
 impl Frozen {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let latest = self.buffer.seal();
-        write_number(out, self.runs.len() + usize::from(latest.is_some()))?;
-        for run in self.runs.iter().map(Arc::as_ref).chain(&latest) {
-            for number in [run.level.into(), run.ids.len, run.keys] {
-                write_number(out, number)?;
-            }
-            for part in run.parts() {
-                write_number(out, part.len())?;
-                out.write_all(part)?;
+        for (runs, buffer) in &self.0 {
+            let latest = buffer.seal();
+            write_number(out, runs.len() + usize::from(latest.is_some()))?;
+            for run in runs.iter().map(Arc::as_ref).chain(&latest) {
+                for number in [run.level.into(), run.ids.len, run.keys] {
+                    write_number(out, number)?;
+                }
+                for part in run.parts() {
+                    write_number(out, part.len())?;
+                    out.write_all(part)?;
+                }
             }
         }
         Ok(())
@@ -47,9 +48,9 @@ impl Frozen {
 }
 
 impl Index {
-    /// Shares the runs and copies the buffer, which is under a megabyte as a rule.
+    /// Shares the runs and copies the buffers, which are about a megabyte each at most.
     pub fn freeze(&self) -> Frozen {
-        Frozen { runs: Arc::clone(&self.runs), buffer: self.buffer.clone() }
+        Frozen(self.stacks().map(|stack| (Arc::clone(&stack.runs), stack.buffer.clone())))
     }
 
     /// Reads exactly what [`Frozen::write`] wrote.
@@ -63,16 +64,19 @@ impl Index {
         mut resident_bytes: usize,
         spill: &dyn Fn(&[u8]) -> io::Result<bytes::Bytes>,
     ) -> io::Result<Index> {
-        let mut runs = Vec::new();
-        for _ in 0..read_number(input, usize::MAX)? {
-            let mut run = read_run(input)?;
-            resident_bytes = resident_bytes.saturating_sub(run.memory());
-            if resident_bytes == 0 && run.level >= SPILL_LEVEL {
-                (run.entries, run.is_spilled) = (spill(&run.entries)?, true);
+        let mut read_stack = |shape: Shape| {
+            let mut runs = Vec::new();
+            for _ in 0..read_number(input, usize::MAX)? {
+                let mut run = read_run(input)?;
+                resident_bytes = resident_bytes.saturating_sub(run.memory());
+                if resident_bytes == 0 && run.level >= SPILL_LEVEL {
+                    (run.entries, run.is_spilled) = (spill(&run.entries)?, true);
+                }
+                runs.push(Arc::new(run));
             }
-            runs.push(Arc::new(run));
-        }
-        Ok(Index::with_runs(Shape::default(), runs))
+            io::Result::Ok(Stack::new(shape, runs))
+        };
+        Ok(Index::new([read_stack(Shape::default())?, read_stack(Shape::for_tags())?]))
     }
 }
 

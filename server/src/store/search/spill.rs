@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{index::Index, run::Run};
+use super::{index::Index, keys::Key, run::Run};
 
 /// Runs of this level have a few megabytes. The smaller ones soon merge.
 pub(super) const SPILL_LEVEL: u8 = 2;
@@ -18,9 +18,23 @@ impl Spillable {
     }
 }
 
+/// Some keys' postings in spilled runs.
+pub struct SpilledLists {
+    pub(super) runs: Vec<Arc<Run>>,
+    pub(super) keys: Vec<Key>,
+}
+
+impl SpilledLists {
+    /// It blocks.
+    pub fn page_in(&self) {
+        self.runs.iter().for_each(|run| self.keys.iter().for_each(|&key| run.page_in(key)));
+    }
+}
+
 impl Index {
-    fn large_resident_runs(&self) -> impl DoubleEndedIterator<Item = &Arc<Run>> {
-        self.runs.iter().filter(|run| run.level >= SPILL_LEVEL && !run.is_spilled)
+    fn large_resident_runs(&self) -> impl Iterator<Item = &Arc<Run>> {
+        let runs = self.stacks().into_iter().flat_map(|stack| stack.runs.iter());
+        runs.filter(|run| run.level >= SPILL_LEVEL && !run.is_spilled)
     }
 
     pub fn spillable_bytes(&self) -> usize {
@@ -29,19 +43,19 @@ impl Index {
 
     /// The run with the oldest tweets.
     pub fn spillable(&self) -> Option<Spillable> {
-        self.large_resident_runs().next_back().cloned().map(Spillable)
+        self.large_resident_runs().min_by_key(|run| run.highest).cloned().map(Spillable)
     }
 
     /// `entries` are the same bytes as the run's postings.
     pub fn replace(&mut self, Spillable(old): &Spillable, entries: Bytes) {
         let spilled = || Run { entries: entries.clone(), is_spilled: true, ..Run::clone(old) };
-        let runs = self
-            .runs
-            .iter()
-            .map(|run| if Arc::ptr_eq(run, old) { spilled().into() } else { run.clone() });
-        self.runs = runs.collect();
-        for merge in &mut self.merges {
-            merge.take_if(|merge| merge.inputs().any(|input| Arc::ptr_eq(input, old)));
+        let renewed =
+            |run: &Arc<Run>| if Arc::ptr_eq(run, old) { spilled().into() } else { run.clone() };
+        for stack in [&mut self.all, &mut self.tags] {
+            stack.runs = stack.runs.iter().map(renewed).collect();
+            for merge in &mut stack.merges {
+                merge.take_if(|merge| merge.inputs().any(|input| Arc::ptr_eq(input, old)));
+            }
         }
     }
 }

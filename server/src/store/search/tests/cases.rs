@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::super::keys::Analyzer;
+use rand::prelude::*;
+
+use super::super::keys::{Analyzer, hash_of};
 use super::super::limits::STEP_WORK;
 use super::super::*;
 use super::Shard;
@@ -152,6 +154,85 @@ fn words_with_the_same_key_stay_apart() {
 }
 
 #[test]
+fn spelt_words_that_share_a_hash_stay_apart_without_their_tweets_being_read() {
+    struct Unreadable;
+    impl Tweets for Unreadable {
+        fn get(&self, id: u64) -> Option<(&str, &str)> {
+            panic!("tweet {id} was read")
+        }
+        fn has(&self, id: u64) -> bool {
+            id % 5 != 0
+        }
+    }
+    let (mut analyzer, mut seen, mut rng) =
+        (Analyzer::default(), HashMap::new(), StdRng::seed_from_u64(1));
+    let twins = std::iter::repeat(()).find_map(|()| {
+        let len = rng.random_range(1..=12);
+        let word: String = (0..len).map(|_| rng.random_range('a'..='z')).collect();
+        let mut hash = 0;
+        analyzer.phrase(&word, |probe| hash = hash_of(probe.key));
+        seen.insert(hash, word.clone()).filter(|twin| *twin != word).map(|twin| [twin, word])
+    });
+    let (twins, mut shard) = (twins.unwrap(), Shard::tiny(4, 2));
+    (0..99).for_each(|id| shard.add(id, "ann", &format!("{0} #x{0:.11}", twins[id as usize % 2])));
+    for (odd, word) in (0..).zip(&twins) {
+        let expected = Vec::from_iter((0..99).rev().filter(|id| id % 2 == odd && id % 5 != 0));
+        for typed in [word.clone(), format!("#x{word:.11}"), format!("{word} {word} OR other")] {
+            let (query, budget) = (Query::parse(&typed).unwrap(), &mut Budget::default());
+            let found = shard.index.search(&query, Window::newest(99), &Unreadable, budget);
+            assert_eq!(found.unwrap(), expected, "{typed}");
+        }
+    }
+    let letters = "abcdefghijklmn";
+    for len in 1..letters.len() {
+        let (word, near) = (&letters[..len], |last| format!("{}{last}", &letters[..len - 1]));
+        let others = [&letters[..len + 1], &near('z'), &near('1'), &near('_')];
+        check(word, &[word], &others);
+        check(&format!("#{word}"), &[&format!("#{word}")], &[word, &format!("#{}", near('z'))]);
+    }
+}
+
+#[test]
+fn a_long_stretch_of_deleted_tweets_is_passed_in_steps() {
+    let mut shard = large_shard();
+    shard.tweets.retain(|id, _| !(5..39_995).contains(id));
+    let query = Query::parse("a").unwrap();
+    let first =
+        Search::new(&query, Window::newest(7)).step(&shard.index, &shard, &mut Budget::default());
+    assert_eq!(first, Ok(None));
+    assert_eq!(
+        shard.search("a", Window::newest(7)),
+        [39_999, 39_998, 39_997, 39_996, 39_995, 4, 3]
+    );
+}
+
+#[test]
+fn the_lists_of_spilled_runs_are_wanted_before_they_are_read() {
+    let mut shard = Shard::tiny(2, 2);
+    (0..200).for_each(|id| shard.add(id, "ann", if id % 50 == 0 { "#rare" } else { "#usual" }));
+    while let Some(run) = shard.index.spillable() {
+        shard.index.replace(&run, run.postings().to_vec().into());
+    }
+    for typed in ["rare", "#rare", "rare from:ann"] {
+        let query = Query::parse(typed).unwrap();
+        let (mut search, mut runs) = (Search::new(&query, Window::newest(20)), 0);
+        let found = loop {
+            match search.step(&shard.index, &shard, &mut Budget::default()).unwrap() {
+                Some(ids) => break ids,
+                None => {
+                    let Some(Wanted::Lists(lists)) = search.wanted() else { panic!("a pause") };
+                    lists.page_in();
+                    runs += lists.runs.len();
+                }
+            }
+        };
+        let spilled =
+            shard.index.stack_for(&query).runs.iter().filter(|run| run.is_spilled).count();
+        assert!(spilled > 5 && runs == spilled && found == [150, 100, 50, 0], "{typed}: {runs}");
+    }
+}
+
+#[test]
 fn the_longest_texts_are_searched_to_their_ends() {
     for filler in [
         "a",
@@ -270,7 +351,7 @@ fn a_damaged_snapshot_never_panics_the_reader() {
 fn the_version_pins_the_format_and_the_unicode_tables() {
     assert_eq!(
         (ANALYSIS_VERSION, xxhash_rust::xxh3::xxh3_64(&sample_snapshot())),
-        (1, 0x98A0B9AD61E92CEB)
+        (2, 0x8DB317AAD6A6BEFA)
     );
     let tables = (
         caseless::UNICODE_VERSION.0,

@@ -6,6 +6,7 @@ mod reference;
 use std::collections::BTreeMap;
 
 use super::limits::Shape;
+use super::stack::Stack;
 use super::{Budget, Index, Query, Tweets, Window};
 
 /// An index with its tweets.
@@ -19,13 +20,20 @@ impl Tweets for Shard {
     fn get(&self, id: u64) -> Option<(&str, &str)> {
         self.tweets.get(&id).map(|(author, text)| (author.as_str(), text.as_str()))
     }
+
+    fn has(&self, id: u64) -> bool {
+        self.tweets.contains_key(&id)
+    }
 }
 
 impl Shard {
     /// Seals after `buffer_tweets`, and leaves merges half done between adds.
     fn tiny(buffer_tweets: usize, fan_in: usize) -> Shard {
         let shape = Shape { buffer_tweets, fan_in, merge_slice: 32, ..Shape::default() };
-        Shard { index: Index::with_runs(shape, Vec::new()), ..Shard::default() }
+        Shard {
+            index: Index::new([(); 2].map(|()| Stack::new(shape, Vec::new()))),
+            ..Shard::default()
+        }
     }
 
     fn add(&mut self, id: u64, author: &str, text: &str) {
@@ -45,11 +53,11 @@ impl Shard {
     }
 
     fn restart(&mut self) {
-        let shape = self.index.shape;
+        let shapes = (self.index.all.shape, self.index.tags.shape);
         let saved = self.saved();
         let mut unread = saved.as_slice();
         self.index = Index::read(&mut unread).unwrap();
-        self.index.shape = shape;
+        (self.index.all.shape, self.index.tags.shape) = shapes;
         assert!(unread.is_empty());
     }
 }

@@ -34,7 +34,7 @@ fn tiny_runs_answer_as_a_scan_does() {
         let texts = random_texts(&mut rng, 700);
         let mut shards = [Shard::tiny(rng.random_range(2..20), rng.random_range(2..=3))];
         check_history(&mut rng, &mut shards, &texts, ARRIVALS[seed as usize % 4], 400);
-        assert!(shards[0].index.runs.iter().any(|run| run.level == TOP_LEVEL));
+        assert!(shards[0].index.all.runs.iter().any(|run| run.level == TOP_LEVEL));
     }
 }
 
