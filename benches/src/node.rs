@@ -146,7 +146,7 @@ impl Suite<'_> {
         let dataset = history.dataset;
         if self.wants(&[Work::Page]) {
             let work = format!("Friend page of {PAGE}");
-            self.compare(&work, dataset.pages(Stream::Friends), [Some(2.0), Some(3.0)]).await?;
+            self.compare(&work, dataset.pages(Stream::Friends), [Some(2.5), Some(4.0)]).await?;
         }
         if self.wants(&[Work::UserPage]) {
             self.compare("User page", dataset.pages(Stream::User), [None; 2]).await?;
