@@ -159,7 +159,7 @@ impl Command {
                 let profile = toml::to_string(&calibration.profile)?;
                 let text = format!(
                     "# Written by `roostdb-sim calibrate`.\n# {}\n\n{profile}",
-                    calibration.fit
+                    calibration.fit.replace('\n', "\n# ")
                 );
                 // Printed first, so that minutes of measuring survive a bad path.
                 print(&text)?;

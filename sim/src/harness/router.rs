@@ -75,6 +75,11 @@ impl Router {
         Self { ranges, nodes }
     }
 
+    /// For a server that owns every slot.
+    pub fn to_one(connection: Connection) -> Self {
+        Self::new(vec![SlotRange::ALL], vec![connection])
+    }
+
     pub fn requests(&mut self, slot: Slot) -> &mut Requests {
         &mut self.leader(slot).1
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::fit::{fit, misfit};
+use super::fit::{descend, fit, misfit};
 use super::readings::{Load, Shape, Trial, Weight};
 use super::rig::{FRIEND_PAGES, POSTS, Rig, USER_PAGES};
 use crate::harness::failover::{Replicated, outages};
@@ -15,7 +15,7 @@ use crate::harness::load::Store;
 use crate::harness::process::Cores;
 use crate::harness::resp::Connection;
 use crate::harness::{CLUSTER_NODES, Roost};
-use crate::model::{Item, Profile, Tally, Task};
+use crate::model::{Gathering, Item, Profile, Tally, Task};
 use crate::units::{bytes, percent};
 use crate::workload::Mix;
 
@@ -38,10 +38,10 @@ const SHAPES: [Shape; 7] = [
         tweets: 1_200_000,
         tweet_bytes: 40,
     },
-    Shape { nodes: 3, shards: 3, users: 30_000, following: 300, tweets: 300_000, tweet_bytes: 400 },
-    Shape { nodes: 3, shards: 9, users: 25_000, following: 30, tweets: 700_000, tweet_bytes: 80 },
-    Shape { nodes: 4, shards: 8, users: 50_000, following: 50, tweets: 400_000, tweet_bytes: 240 },
-    Shape { nodes: 6, shards: 6, users: 40_000, following: 100, tweets: 400_000, tweet_bytes: 160 },
+    Shape { nodes: 3, shards: 3, users: 15_000, following: 300, tweets: 200_000, tweet_bytes: 400 },
+    Shape { nodes: 3, shards: 9, users: 25_000, following: 30, tweets: 400_000, tweet_bytes: 80 },
+    Shape { nodes: 4, shards: 8, users: 30_000, following: 50, tweets: 250_000, tweet_bytes: 240 },
+    Shape { nodes: 6, shards: 6, users: 20_000, following: 100, tweets: 250_000, tweet_bytes: 160 },
 ];
 /// One client shows what a request costs alone; many, what batching saves; and mixes, what
 /// it costs to take turns.
@@ -62,6 +62,8 @@ const LOADS: [Load; 13] = [
 ];
 const ROUND_TIME: Duration = Duration::from_millis(200);
 const IDLE_TIME: Duration = Duration::from_secs(1);
+/// What finding an author costs an updater, in pushes, as the server budgets its steps.
+const LOOKUP_PUSHES: f64 = 8.0;
 const KILLS: u16 = 3;
 const TIMED_POSTS: usize = 1000;
 
@@ -118,6 +120,7 @@ impl Readings {
         }
         rig.load_follows().await?;
         self.weights.push(rig.weigh().await?);
+        eprintln!("  timing its loads");
         self.trials.push(rig.load_tweets().await?);
         self.weights.push(rig.weigh().await?);
         self.trials.push(rig.warm().await?);
@@ -160,27 +163,66 @@ impl Readings {
             ..Profile::shipped()
         };
         let (cpu_misfit, profile) = fit_cpu(&self.trials, &measured);
+        let errors = errors_when_left_out(&self.trials, &profile);
         let fit = format!(
-            "Typical error: {} over {} loads, and {} over {} readings of memory.",
+            "Typical error: {} over {} loads, and {} over {} readings of memory.\n\
+             For a cluster left out of the prices, saturation is off by {} in the median and {} at worst.",
             percent(cpu_misfit),
             self.trials.len(),
             percent(misfit(&weights, &profile.bytes)),
             weights.len(),
+            percent(errors[errors.len() / 2]),
+            percent(errors[errors.len() - 1]),
         );
         Calibration { profile: rounded(profile), fit }
     }
 }
 
-/// The counts depend on how long batches gather, so that is searched for around the linear fit.
+/// The counts depend on how batches gather, so that is searched for around the linear fit.
 fn fit_cpu(trials: &[Trial], measured: &Profile) -> (f64, Profile) {
-    let attempt = |step: i32| {
-        let mut profile = Profile { gathering: 0.8_f64.powi(step), ..measured.clone() };
-        let observe = |trial: &Trial| (trial.work(trial.rate, &profile).tasks, trial.busy * 1e9);
-        let observations: Vec<(Tally<Task>, f64)> = trials.iter().map(observe).collect();
-        profile.cpu_nanoseconds = fit(&observations);
-        (misfit(&observations, &profile.cpu_nanoseconds), profile)
+    let attempt = |[share, longest_seconds, on_links]: [f64; 3]| {
+        let gathering = Gathering { share, longest_seconds, on_links };
+        fit_prices(trials, Profile { gathering, ..measured.clone() })
     };
-    (0..20).map(attempt).min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are attempts")
+    attempt(descend([0.25, 0.004, 2.0], |point| attempt(point).0))
+}
+
+/// Gives the typical error too.
+fn fit_prices(trials: &[Trial], profile: Profile) -> (f64, Profile) {
+    let profile = Profile { cpu_nanoseconds: Tally::from_iter([]), ..profile };
+    // On few nodes a feed event comes with each post, so the fit could hide its price in the post's.
+    // It matters on many, and is therefore held to at least its lookup.
+    let with_lookups = |tally: Tally<Task>, to: Task, from: Task| -> Tally<Task> {
+        let extra = |task| if task == to { LOOKUP_PUSHES * tally.of(from) } else { 0.0 };
+        tally.iter().map(|(task, number)| (task, number + extra(task))).collect()
+    };
+    let observe = |trial: &Trial| {
+        let tasks = trial.work(trial.rate, &profile).tasks;
+        (with_lookups(tasks, Task::Push, Task::FeedEvent), trial.busy * 1e9)
+    };
+    let observations: Vec<(Tally<Task>, f64)> = trials.iter().map(observe).collect();
+    let prices = fit(&observations);
+    let error = misfit(&observations, &prices);
+    (
+        error,
+        Profile { cpu_nanoseconds: with_lookups(prices, Task::FeedEvent, Task::Push), ..profile },
+    )
+}
+
+/// How far off the saturation of each cluster's loads is, by prices fitted without that cluster.
+fn errors_when_left_out(trials: &[Trial], profile: &Profile) -> Vec<f64> {
+    let layout = |trial: &Trial| (trial.contents.shape.nodes, trial.contents.shape.shards);
+    let mut errors: Vec<f64> = Vec::new();
+    for shape in SHAPES.iter().filter(|shape| shape.nodes > 1) {
+        let (own, others): (Vec<Trial>, Vec<Trial>) =
+            trials.iter().partition(|trial| layout(trial) == (shape.nodes, shape.shards));
+        let (_, profile) = fit_prices(&others, profile.clone());
+        let saturated = own.iter().filter(|trial| trial.load.connections > 1);
+        errors
+            .extend(saturated.map(|it| (it.saturation(&profile) * it.busy / it.rate - 1.0).abs()));
+    }
+    errors.sort_by(f64::total_cmp);
+    errors
 }
 
 /// The lowest decile, which other programs on the machine hardly move.
@@ -233,12 +275,17 @@ fn hardware() -> Result<String> {
 
 /// More digits would claim a precision that the measurements lack.
 fn rounded(profile: Profile) -> Profile {
+    let Gathering { share, longest_seconds, on_links } = profile.gathering;
     let round = |value: f64| format!("{value:.2e}").parse().unwrap_or(value);
     Profile {
         sync_seconds: round(profile.sync_seconds),
         failover_seconds: round(profile.failover_seconds),
         restart_seconds_per_gb: round(profile.restart_seconds_per_gb),
-        gathering: round(profile.gathering),
+        gathering: Gathering {
+            share: round(share),
+            longest_seconds: round(longest_seconds),
+            on_links: round(on_links),
+        },
         cpu_nanoseconds: profile.cpu_nanoseconds.iter().map(|(task, n)| (task, round(n))).collect(),
         bytes: profile.bytes.iter().map(|(item, size)| (item, round(size))).collect(),
         ..profile

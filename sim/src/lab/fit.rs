@@ -30,6 +30,28 @@ pub fn misfit<K: Kind>(observations: &[(Tally<K>, f64)], prices: &Tally<K>) -> f
     (squares.sum::<f64>() / observations.len() as f64).sqrt()
 }
 
+/// Positive numbers near `start` that make `error` least, found by scaling one at a time.
+pub fn descend<const N: usize>(start: [f64; N], error: impl Fn([f64; N]) -> f64) -> [f64; N] {
+    /// A smaller gain is lost in the noise of the measurements.
+    const LEAST_GAIN: f64 = 1e-5;
+    let (mut best, mut least) = (start, error(start));
+    for factor in [2.0, 1.4, 1.15] {
+        let mut before = f64::INFINITY;
+        while least < before {
+            before = least;
+            for (axis, factor) in (0..N).flat_map(|axis| [(axis, factor), (axis, 1.0 / factor)]) {
+                let mut point = best;
+                point[axis] *= factor;
+                let found = error(point);
+                if found < least - LEAST_GAIN {
+                    (best, least) = (point, found);
+                }
+            }
+        }
+    }
+    best
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -51,6 +73,13 @@ mod tests {
             assert!((prices.of(item) / price - 1.0).abs() < 1e-6, "{prices:?}");
         }
         assert!(misfit(&observations, &prices) < 1e-6);
+    }
+
+    #[test]
+    fn a_descent_follows_a_slanted_valley() {
+        let [x, y] =
+            descend([1.0, 1.0], |[x, y]| (x * y / 0.3).ln().powi(2) + (y / 30.0).ln().powi(2));
+        assert!((x / 0.01).ln().abs() < 0.3 && (y / 30.0).ln().abs() < 0.3, "{x} {y}");
     }
 
     #[test]

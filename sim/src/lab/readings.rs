@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::inputs::{Consistency, Inputs, Preset};
 use crate::model::{Item, Layout, Model, Profile, Role, Tally, Traffic, Work};
+use crate::solve::threshold;
 use crate::units::count;
 use crate::workload::Mix;
 
@@ -97,6 +98,11 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// The requests a second at which the model has the nodes fill their core.
+    pub fn saturation(&self, profile: &Profile) -> f64 {
+        threshold(1.0, 1e9, |rate| profile.cpu(&self.work(rate, profile).tasks) >= 1.0)
+    }
+
     /// The model's work if the clients get `rate` requests a second done.
     pub fn work(&self, rate: f64, profile: &Profile) -> Work {
         let (Load { mix, connections, depth, consistency }, warmth) =
@@ -115,6 +121,6 @@ impl Trial {
         };
         // By Little's law, this long passes while each of the other clients has one run served.
         let others = (connections - 1) as f64 / one.runs(depth as f64).total() / rate.max(1.0);
-        model.work(&Traffic { slack: profile.gathering * others, ..one.times(rate) }, profile)
+        model.work(&Traffic { slack: profile.gathering.slack(others), ..one.times(rate) }, profile)
     }
 }

@@ -10,7 +10,6 @@ use super::readings::{Load, Shape};
 use super::rig::Rig;
 use crate::model::Profile;
 use crate::report::Table;
-use crate::solve::threshold;
 use crate::units::{bytes, percent, rate};
 use crate::workload::Mix;
 
@@ -105,9 +104,8 @@ pub async fn validate(program: &Path, profile: &Profile) -> Result<Validation> {
         rig.load_tweets().await?;
         rig.warm().await?;
         let weight = rig.weigh().await?;
+        eprintln!("  timing its load");
         let trial = rig.sustain(load, LOAD_TIME).await?;
-        let saturation =
-            threshold(1.0, 1e9, |rate| profile.cpu(&trial.work(rate, profile).tasks) >= 1.0);
         cases.push(Case {
             name,
             shape: shape.to_string(),
@@ -117,7 +115,7 @@ pub async fn validate(program: &Path, profile: &Profile) -> Result<Validation> {
                 MEMORY_TOLERANCE,
             ),
             requests_per_cpu_second: Comparison::new(
-                saturation,
+                trial.saturation(profile),
                 trial.rate / trial.busy,
                 THROUGHPUT_TOLERANCE,
             ),

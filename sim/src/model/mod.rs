@@ -11,7 +11,7 @@ mod work;
 
 pub use layout::{Layout, MAX_NODES, Role, Share, replica_nodes};
 pub use memory::Item;
-pub use profile::Profile;
+pub use profile::{Gathering, Profile};
 pub use tally::{Kind, Tally};
 pub use work::{Task, Traffic, Work};
 

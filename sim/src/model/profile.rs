@@ -21,10 +21,28 @@ pub struct Profile {
     pub failover_seconds: f64,
     /// The CPU time that a restart takes for each GB in memory.
     pub restart_seconds_per_gb: f64,
-    /// On a saturated node, the share of a request's time for which a batch gathers.
-    pub gathering: f64,
+    pub gathering: Gathering,
     pub cpu_nanoseconds: Tally<Task>,
     pub bytes: Tally<Item>,
+}
+
+/// How long batches gather on a node whose CPU is busy.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gathering {
+    /// The share of a request's time, while that is short.
+    pub share: f64,
+    /// Batches stop growing: timers fire, entries fill, and threads are preempted.
+    pub longest_seconds: f64,
+    /// How many times longer the calls to one peer gather into a packet.
+    pub on_links: f64,
+}
+
+impl Gathering {
+    /// The slack of batches whose requests each spend this long waiting for others.
+    pub fn slack(self, waiting: f64) -> f64 {
+        1.0 / (1.0 / (self.share * waiting) + 1.0 / self.longest_seconds)
+    }
 }
 
 impl Profile {
@@ -58,9 +76,14 @@ impl Profile {
             ("sync_seconds", self.sync_seconds),
             ("failover_seconds", self.failover_seconds),
             ("restart_seconds_per_gb", self.restart_seconds_per_gb),
-            ("gathering", self.gathering),
+            ("gathering.share", self.gathering.share),
+            ("gathering.longest_seconds", self.gathering.longest_seconds),
+            ("gathering.on_links", self.gathering.on_links),
         ] {
-            ensure!((0.0..1e4).contains(&value), "{name} ({value}) must be from 0 to 10000");
+            ensure!(
+                (1e-6..1e4).contains(&value),
+                "{name} ({value}) must be from 0.000001 to 10000"
+            );
         }
         match (self.cpu_nanoseconds.unusable(), self.bytes.unusable()) {
             (Some(task), _) => bail!("[cpu_nanoseconds] needs a price of 0 or more for {task:?}"),

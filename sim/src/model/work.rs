@@ -198,9 +198,19 @@ impl Model {
         self.inputs.consistency == Consistency::Strong && self.layout.nodes > 1
     }
 
-    /// The time between barrier rounds on a node that always has readers waiting.
-    pub fn barrier_pace(&self) -> f64 {
-        BARRIER_PACE.min(2.0 * self.inputs.network_hop)
+    /// The time that a node takes to call `peers` peers and take their answers. One task does that,
+    /// while each link has a task of its own.
+    pub fn asking_time(&self, peers: usize, profile: &Profile) -> f64 {
+        let each =
+            profile.price(Task::Call) + profile.price(Task::Packet) / self.inputs.server_cores;
+        peers as f64 * each / 2.0
+    }
+
+    /// The time between barrier rounds on a node that always has readers waiting. On a large fleet it
+    /// is the asking that makes a round last.
+    pub fn barrier_pace(&self, slack: f64, profile: &Profile) -> f64 {
+        let asking = self.asking_time(self.layout.nodes - 1, profile);
+        (BARRIER_PACE.min(2.0 * self.inputs.network_hop) + slack).max(BARRIER_PACE.min(asking))
     }
 
     pub fn work(&self, traffic: &Traffic, profile: &Profile) -> Work {
@@ -226,7 +236,7 @@ impl Model {
         let merges = traffic.friend_pages * traffic.merged;
         let accounts = inputs.following + 1.0;
         let rounds = if self.needs_barrier() {
-            batches(runs.reads, self.leaders(), self.barrier_pace() + slack)
+            batches(runs.reads, self.leaders(), self.barrier_pace(slack, profile))
         } else {
             0.0
         };
@@ -254,7 +264,8 @@ impl Model {
         let fetches = calls.fetch / pages.max(f64::MIN_POSITIVE);
         let fetch_packets = bursts(runs.reads, pages, fetches, (nodes - replicas).max(1.0));
         let links = nodes * (nodes - 1.0);
-        let packets = batches(calls.total() - calls.fetch + fetch_packets, links, slack);
+        let sends = calls.total() - calls.fetch + fetch_packets;
+        let packets = batches(sends, links, slack * profile.gathering.on_links);
         let heartbeats = shards * (replicas - 1.0) * HEARTBEATS_PER_SECOND;
 
         let tasks = Tally::from_iter([
@@ -331,5 +342,7 @@ mod tests {
     fn a_flood_of_reads_needs_one_round_after_another_and_no_more() {
         let rounds_per_node = work("", 3, 0.0, 1e9).calls.barrier / 2.0 / 3.0;
         assert!((rounds_per_node - 1.0 / 200e-6).abs() < 1.0, "{rounds_per_node}");
+        let on_a_fleet = work("", 3000, 0.0, 1e12).calls.barrier / 2999.0 / 1000.0;
+        assert!((on_a_fleet - 1.0 / BARRIER_PACE).abs() < 1.0, "{on_a_fleet}");
     }
 }

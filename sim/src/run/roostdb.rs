@@ -22,8 +22,6 @@ const UPDATER_PATIENCE: f64 = 0.003;
 const FEED_EVENTS: f64 = 131_072.0;
 /// Near this utilisation batches start to grow, which lowers the cost of a request.
 const BATCHING_LOAD: f64 = 0.9;
-/// Batches stop growing: entries, pipelines and replies all have their limits.
-const MAX_SLACK: f64 = 0.05;
 
 pub enum Step {
     Commit { post: Post, shard: usize, is_moved: bool },
@@ -145,7 +143,7 @@ impl<'a> Roostdb<'a> {
     fn slack(&self, traffic: Traffic) -> f64 {
         let busiest = self.shares.iter().max_by(|a, b| a.leader.total_cmp(&b.leader));
         let (share, inputs) = (busiest.copied().unwrap_or_default(), &self.model.inputs);
-        threshold(1e-7, MAX_SLACK, |slack| {
+        threshold(1e-7, self.profile.gathering.longest_seconds, |slack| {
             let work = self.model.work(&Traffic { slack, ..traffic }, self.profile);
             let cpu = self.profile.cpu(&work.tasks.scaled(|task| share.of(task.role())));
             cpu <= inputs.server_cores * BATCHING_LOAD
@@ -154,12 +152,13 @@ impl<'a> Roostdb<'a> {
 
     /// Requests that waited out an election arrive together, so in the largest batches.
     fn release_held(&mut self, now: f64) {
-        let burst = self.traffic.times(self.held / self.traffic.requests().max(1e-9) / MAX_SLACK);
-        let work = self.model.work(&Traffic { slack: MAX_SLACK, ..burst }, self.profile);
+        let slack = self.profile.gathering.longest_seconds;
+        let burst = self.traffic.times(self.held / self.traffic.requests().max(1e-9) / slack);
+        let work = self.model.work(&Traffic { slack, ..burst }, self.profile);
         let cpu = self.profile.cpu(&work.tasks);
         for (node, share) in self.shares.iter().enumerate() {
-            self.cpu.stations[node].submit(now, cpu * MAX_SLACK * share.leader);
-            self.network.stations[node].submit(now, work.network * MAX_SLACK * share.leader);
+            self.cpu.stations[node].submit(now, cpu * slack * share.leader);
+            self.network.stations[node].submit(now, work.network * slack * share.leader);
         }
         self.held = 0.0;
     }
@@ -204,11 +203,7 @@ impl<'a> Roostdb<'a> {
         {
             slowest = slowest.max(self.serve(node, half_call, now, rng)?);
         }
-        // One task makes the calls and takes the answers, while each link has a task of its own.
-        let own = peers.len() as f64
-            * (self.profile.price(Task::Call)
-                + self.profile.price(Task::Packet) / self.model.inputs.server_cores)
-            / 2.0;
+        let own = self.model.asking_time(peers.len(), self.profile);
         Some(own + 2.0 * self.model.inputs.network_hop + slowest)
     }
 
@@ -253,7 +248,7 @@ impl<'a> Roostdb<'a> {
         let witnesses = (self.model.layout.shards * self.model.layout.replicas) as f64;
         let round =
             self.ask_peers(&peers, now, rng)? + witnesses * self.profile.price(Task::Witness);
-        let pace = self.model.barrier_pace() + self.traffic.slack;
+        let pace = self.model.barrier_pace(self.traffic.slack, self.profile);
         let readers = (self.traffic.requests() - self.traffic.posts) * self.shares[node].leader;
         Some(batched_wait(pace, readers, rng) - pace + round)
     }

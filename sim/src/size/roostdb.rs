@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, ensure};
 
 use super::{Figure, Limit, Machines, Part, Resource, Sizing};
-use crate::inputs::{Design, Inputs};
+use crate::inputs::{Consistency, Design, Inputs};
 use crate::model::{Item, Layout, MAX_NODES, Model, Profile, Task, Traffic, Work};
 use crate::units::{bandwidth, bytes, count, percent, rate, time};
 
@@ -52,10 +52,14 @@ pub fn plan(inputs: &Inputs, profile: &Profile) -> Result<Model> {
             nearest = (layout.nodes, limit);
         }
     }
-    let (nodes, Limit { name, used, allowed, show, .. }) = nearest;
+    let (nodes, Limit { name, resource, used, allowed, show }) = nearest;
+    let cure = match (resource, inputs.consistency) {
+        (Resource::Cpu, Consistency::Strong) => ". Try --consistency stale, or larger servers",
+        _ => "",
+    };
     Err(anyhow!(
         "no layout of up to {MAX_NODES} servers fits. The nearest has {nodes}, and is short of \
-         {name}: the fullest server needs {} and may use {}",
+         {name}: the fullest server needs {} and may use {}{cure}",
         show(used),
         show(allowed),
     ))

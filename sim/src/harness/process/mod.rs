@@ -62,6 +62,11 @@ impl Server {
         self.child.id()
     }
 
+    /// Where it runs.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+
     /// Ends the process with SIGKILL.
     pub fn kill(&mut self) -> Result<()> {
         self.killed = true;
