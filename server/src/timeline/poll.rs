@@ -235,7 +235,7 @@ impl Reading<'_> {
             let window =
                 Window { lowest: from.0[shard.index()], oldest: true, ..Window::newest(count) };
             let window = window.below(end.0[shard.index()]);
-            (!window.is_empty()).then(|| (shard, Merge { authors, window }))
+            (!window.is_empty()).then_some((shard, Merge { authors, window }))
         };
         let queries: Vec<_> = self.by_home(authors).into_iter().filter_map(query).collect();
         let shards: Vec<ShardId> = queries.iter().map(|&(shard, _)| shard).collect();

@@ -133,7 +133,8 @@ impl Ready {
             }
             new.push(shard.touches().end());
         }
-        if !(is_exact && new.len() == old.len()) && !copies.bytes.is_empty() {
+        is_exact &= new.len() == old.len();
+        if !is_exact && !copies.bytes.is_empty() {
             self.empty(&mut copies);
         }
         copies.marks = new;
