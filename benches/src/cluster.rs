@@ -49,6 +49,8 @@ enum Work {
     Idle,
     /// Needless elections under full load
     Elections,
+    /// Pauses and throughput while slots move
+    Moves,
 }
 
 struct Suite<'a> {
@@ -81,6 +83,10 @@ pub async fn run(options: &Options, args: &Args, report: &mut Report) -> Result<
                 Work::Failover => suite.failover().await?,
                 Work::Idle => suite.idle().await?,
                 Work::Elections => suite.elections().await?,
+                Work::Moves => {
+                    let (roost, _) = suite.start_loaded().await?;
+                    crate::moves::run(options, &roost, &suite.cores, &dataset, suite.report).await?
+                }
             }
         }
     }

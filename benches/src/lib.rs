@@ -11,6 +11,7 @@ pub mod cluster;
 pub mod conversations;
 pub mod data;
 pub mod memory;
+mod moves;
 pub mod node;
 pub mod options;
 pub mod report;

@@ -8,13 +8,13 @@
 //! | [`net`] | Client connections and pipeline order |
 //! | [`service`] | What each command does |
 //! | [`timeline`] | Pages, friend lists and their updater |
-//! | [`cluster`] | Routing, the read barrier and the mover |
+//! | [`cluster`] | Routing, the read barrier, the mover, and changes of shape |
 //! | [`raft`] | A shard's replica |
 //! | [`peer`] | Calls between nodes |
 //! | [`disk`] | The log and the snapshots |
 //! | [`settings`] | What an operator may set |
 //! | [`store`] | The state machine of one shard |
-//! | [`layout`] | Clusters, nodes, shards and slots |
+//! | [`layout`] | Clusters, nodes, shards and slots, and how they change |
 //! | [`meters`] | Counts and timings |
 //! | [`codec`] | How values become bytes |
 //! | [`env`](mod@env) | Clock, network and disk |

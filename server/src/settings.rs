@@ -19,6 +19,12 @@ pub struct Settings {
     pub warm_readers: usize,
     pub password: Option<String>,
     pub peer_secret: Option<String>,
+    /// Other machines can reach the node.
+    pub is_exposed: bool,
+    /// Where peers reach a lone node, once it has any.
+    pub advertise: Option<String>,
+    /// A shard's replicas are kept in different zones, as far as there are any.
+    pub zone: Option<String>,
     /// A dead leader is replaced after nine to twelve of these.
     pub heartbeat: Duration,
     pub thresholds: Thresholds,
@@ -50,6 +56,9 @@ impl Default for Settings {
             warm_readers: 10_000_000,
             password: None,
             peer_secret: None,
+            is_exposed: false,
+            advertise: None,
+            zone: None,
             heartbeat: Duration::from_millis(50),
             thresholds: Thresholds::USUAL,
         }
@@ -64,12 +73,21 @@ impl fmt::Debug for Settings {
 }
 
 impl Settings {
-    pub fn setup(&self, layout: &Layout) -> Setup {
+    /// What a peer must know. A peer may do anything, so beyond loopback no client may pass for one.
+    pub fn peer_key(&self) -> Option<String> {
+        let Self { peer_secret, password, .. } = self.clone();
+        match self.is_exposed {
+            true => peer_secret.filter(|secret| Some(secret) != password.as_ref()),
+            false => Some(peer_secret.or(password).unwrap_or_default()),
+        }
+    }
+
+    pub fn setup(&self, founding: &Layout, layout: &Layout) -> Setup {
         let hosted = layout.node_ids().map(|node| layout.hosted_by(node).count()).max();
         Setup {
             resident_bytes: (self.max_memory / 3).min(self.thresholds.resident_bytes)
                 / hosted.unwrap_or(1).max(1),
-            placement: layout.placement().into(),
+            placement: founding.placement.clone(),
             stream_cap: self.stream_cap,
             segment_bytes: self.thresholds.segment_bytes,
             feed_events: self.thresholds.feed_events,

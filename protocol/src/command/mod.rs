@@ -319,6 +319,8 @@ pub enum Cluster<'a> {
     Verify,
     /// A step of `roostdb backup`, in that program's own encoding.
     Backup(&'a [u8]),
+    /// A request of `roostdb cluster`, in that program's own encoding.
+    Change(&'a [u8]),
 }
 
 /// Reads a counter as Redis does: only the one way of writing a 64-bit integer.

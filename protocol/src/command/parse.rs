@@ -277,6 +277,7 @@ pub fn cluster<'a>(args: &mut Args<'a>) -> Parsed<'a> {
     let asked = match plain.into_iter().find(|(name, _)| args.take(name)) {
         Some((_, asked)) => asked,
         None if args.take("BACKUP") => Cluster::Backup(args.key()?),
+        None if args.take("CHANGE") => Cluster::Change(args.key()?),
         None if args.take("KEYSLOT") => Cluster::KeySlot(args.key()?),
         None => return Err(args.no_such_choice()),
     };

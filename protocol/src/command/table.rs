@@ -317,7 +317,7 @@ commands! {
         CLUSTER "CLUSTER" "subcommand [key]", Session Anywhere Plain,
         "Describes the deployment. SLOTS, INFO and KEYSLOT are as in Redis Cluster. MAP gives each \
          shard's slots, leader and replicas; STATUS this node's replicas; VERIFY a hash of every \
-         replica at one log position. BACKUP is for `roostdb backup`.",
+         replica at one log position. BACKUP and CHANGE are for `roostdb backup` and `cluster`.",
         parse::cluster;
 
         COMMAND "COMMAND" "[COUNT | INFO [name...] | DOCS [name...]]", Session Anywhere Plain,

@@ -7,6 +7,7 @@ mod dev;
 mod export;
 mod heap;
 mod import;
+mod nodes;
 mod prompt;
 mod secret;
 mod serve;
@@ -36,7 +37,7 @@ enum Command {
     Backup(backup::Args),
     /// Verifies a backup, and makes a node of a new deployment from it
     Restore(backup::restore::Args),
-    /// Inspects a deployment
+    /// Inspects a deployment, or changes its shape
     Cluster(admin::Args),
     /// Prints the script that lets a shell complete these commands
     Completions { shell: clap_complete::Shell },

@@ -89,7 +89,7 @@ async fn serve(args: &Args, stop: impl Future<Output = ()>) -> anyhow::Result<()
 /// Fails unless the node has the secrets that its address calls for.
 fn open_env(args: &Args, config: &Config) -> anyhow::Result<Env> {
     let (tls, disk) = (args.tls()?, Directory::lock(&args.data)?);
-    if exposure::is_exposed("--listen", &config.listen)? {
+    if config.settings.is_exposed {
         // A node may restart with no word of its peers.
         let has_peers = !matches!(config.membership, Membership::Unstated { .. })
             || Roster::load(&disk)?.is_some_and(|roster| !roster.layout.is_lone());

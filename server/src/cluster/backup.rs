@@ -2,7 +2,7 @@
 //! the cuts from whichever replicas the client names. It keeps no state of its own, so the client
 //! can go on through another.
 
-use std::{ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
@@ -15,7 +15,7 @@ use crate::{
     codec,
     disk::snapshot::{Part, Stored},
     env::offload,
-    layout::{NodeId, ShardId, ShardPlace},
+    layout::{Layout, NodeId, Placement, ShardId},
     peer::Lane,
     store::{
         cut::Cut,
@@ -61,9 +61,13 @@ pub struct Taken {
     pub token: u64,
     pub time_ms: u64,
     pub cut: Cut,
-    /// By shard, as is `replicas`.
-    pub slots: Vec<Vec<RangeInclusive<u16>>>,
+    pub placement: Placement,
+    /// By shard.
     pub replicas: Vec<Vec<NodeId>>,
+}
+
+fn moving() -> Error {
+    Code::TryAgain.because("slots are moving: back up once `roostdb cluster rebalance` has ended")
 }
 
 impl Cluster {
@@ -78,7 +82,7 @@ impl Cluster {
                 self.keep_cuts(token, first);
                 Ok(Bytes::new())
             }
-            Request::Fetch(node, _) if !self.layout.node_ids().any(|known| known == node) => {
+            Request::Fetch(node, _) if !self.layout().node_ids().any(|known| known == node) => {
                 Err(Code::Err.because(format!("there is no node {node}")))
             }
             Request::Fetch(node, fetch) => {
@@ -88,7 +92,7 @@ impl Cluster {
                     let answer = self.call(node, Lane::Bulk, Call::FetchCut(fetch)).await;
                     answer.unwrap_or_else(|error| Err(error.to_string()))
                 };
-                let addr = self.layout.addr(node);
+                let addr = self.layout().addr(node).to_owned();
                 fetched.map_err(|cause| Code::NotFound.because(format!("{addr}: {cause}")))
             }
         }
@@ -96,37 +100,41 @@ impl Cluster {
 
     async fn take_cut(self: &Arc<Self>) -> Result<Taken, Error> {
         // No shard is held while another has an election.
-        let led = self.barrier(self.layout.shard_ids().collect()).await;
-        if let Some(shard) = self.layout.shard_ids().find(|shard| !led.contains_key(shard)) {
-            return Err(self.give_up(shard, Code::TryAgain));
+        let layout = self.latest_layout().await?;
+        self.require_leaders(layout.shard_ids()).await?;
+        if layout.moving.is_some() {
+            return Err(moving());
         }
         let (token, time_ms) = (self.env.random(), self.now_ms());
         // A hold that fails shows in the marks, if it mattered.
-        self.write_everywhere(&Op::Hold).await;
+        self.write_everywhere(&layout, &Op::Hold).await;
         let mut cut = Cut::default();
         for (shard, answer) in
-            self.layout.shard_ids().zip(self.write_everywhere(&Op::Cut(token)).await)
+            layout.shard_ids().zip(self.write_everywhere(&layout, &Op::Cut(token)).await)
         {
             let Ok(Answer::Marks(marks)) = answer else {
                 self.keep_cuts(token, PAST_ALL_SHARDS);
                 return Err(self.give_up(shard, Code::TryAgain));
             };
+            if marks.tenure != Some(layout.placement.tenure(shard)) {
+                self.keep_cuts(token, PAST_ALL_SHARDS);
+                return Err(moving());
+            }
             cut.0.push(*marks);
         }
-        let place = |shard: &ShardPlace| (shard.slots.clone(), shard.replicas.clone());
-        let (slots, replicas) = self.layout.shards.iter().map(place).unzip();
-        Ok(Taken { token, time_ms, cut, slots, replicas })
+        let replicas = layout.shard_ids().map(|shard| layout.holders(shard)).collect();
+        Ok(Taken { token, time_ms, cut, placement: layout.placement.clone(), replicas })
     }
 
-    async fn write_everywhere(&self, op: &Op<'_>) -> Vec<Result<Answer, Error>> {
-        let writes = self.layout.shard_ids().map(|shard| self.write_one(shard, op));
+    async fn write_everywhere(&self, layout: &Layout, op: &Op<'_>) -> Vec<Result<Answer, Error>> {
+        let writes = layout.shard_ids().map(|shard| self.write_one(shard, op));
         join_all(writes.collect::<Vec<_>>()).await
     }
 
     /// Waits for no peer: one that does not hear of it lets its cuts expire.
     fn keep_cuts(self: &Arc<Self>, token: u64, first: ShardId) {
         self.keep_cuts_here(token, first);
-        for node in self.layout.node_ids().filter(|&node| node != self.me) {
+        for node in self.layout().node_ids().filter(|&node| node != self.me) {
             let cluster = self.clone();
             tokio::spawn(async move {
                 cluster.call::<()>(node, Lane::Bulk, Call::KeepCuts(token, first)).await
@@ -135,7 +143,7 @@ impl Cluster {
     }
 
     pub(super) fn keep_cuts_here(&self, token: u64, first: ShardId) {
-        for replica in self.replicas() {
+        for replica in self.map().replicas() {
             if replica.id() < first {
                 replica.cuts().release(token)
             } else {
@@ -145,7 +153,8 @@ impl Cluster {
     }
 
     pub(super) async fn fetch_here(&self, fetch: Fetch) -> Result<Bytes, String> {
-        let replica = self.replica(fetch.shard).ok_or("it has no replica")?;
+        let map = self.map();
+        let replica = map.replica(fetch.shard).ok_or("it has no replica")?;
         let files = timeout(PATIENCE, replica.cuts().files(fetch.token)).await;
         let files = files.map_err(|_| "it is behind its leader, or no longer has the cut")?;
         let Some((part, offset)) = fetch.at else {

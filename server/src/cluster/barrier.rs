@@ -1,19 +1,15 @@
 //! The read barrier: finds out how much of each shard a strong read must see.
 //!
 //! A round asks every replica of the wanted shards for its term, with one message a node however
-//! many shards it has. If a leader gives its mark, and a majority is in no later term, then no
-//! other leader existed when the round began, so the mark covers every write acknowledged by then.
+//! many shards it has. If a leader gives its mark, and a majority of the members that it counts is in
+//! no later term, then no other leader existed when the round began, so the mark covers every write acknowledged by then.
 //! No clock is trusted. A read joins only a round that starts after it, and reads share rounds.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::{
     sync::{Notify, oneshot},
     time::{Instant, timeout, timeout_at},
@@ -21,7 +17,8 @@ use tokio::{
 
 use super::{Cluster, ShardSet, calls::Call};
 use crate::{
-    layout::{NodeId, ShardId},
+    disk::log::Members,
+    layout::{NodeId, Seat, ShardId},
     peer::Lane,
     raft::{Mark, Witness},
 };
@@ -39,6 +36,15 @@ pub type Confirmed = Arc<BTreeMap<ShardId, (NodeId, Mark)>>;
 pub struct Barrier {
     waiting: Mutex<Vec<Waiter>>,
     ready: Notify,
+}
+
+/// What one replica says in a round.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Testimony {
+    pub seat: Seat,
+    pub witness: Witness,
+    /// From a leader.
+    pub members: Option<Members>,
 }
 
 struct Waiter {
@@ -67,16 +73,23 @@ impl Cluster {
         }
     }
 
-    pub(super) fn witnesses(&self, shards: &[ShardId]) -> Vec<Option<Witness>> {
-        let witness = |&shard: &ShardId| Some(self.replica(shard)?.witness());
-        shards.iter().map(|shard| witness(shard).filter(|_| self.founded.load(Relaxed))).collect()
+    pub(super) fn witnesses(&self, shards: &[ShardId]) -> Vec<Option<Testimony>> {
+        let map = self.map();
+        let testify = |&shard: &ShardId| {
+            let replica = &map.hosted(shard).filter(|_| self.founded.initialized())?.replica;
+            // The members are read after the mark, so they are no older.
+            let witness = replica.witness();
+            let members = witness.mark.map(|_| Members::clone(&replica.members()));
+            Some(Testimony { seat: replica.seat(), witness, members })
+        };
+        shards.iter().map(testify).collect()
     }
 
     async fn round(self: Arc<Self>, mut waiters: Vec<Waiter>) {
         let wanted: ShardSet = waiters.iter().flat_map(|waiter| waiter.shards.iter()).collect();
-        let mut asks = BTreeMap::<NodeId, Vec<ShardId>>::new();
+        let (mut asks, layout) = (BTreeMap::<NodeId, Vec<ShardId>>::new(), self.layout());
         for shard in wanted.iter() {
-            for &node in self.layout.replicas(shard) {
+            for node in layout.holders(shard) {
                 asks.entry(node).or_default().push(shard);
             }
         }
@@ -88,20 +101,23 @@ impl Cluster {
                     .await
                     .unwrap_or_default()
             };
-            (node, shards, witnesses)
+            (shards, witnesses)
         };
         let mut answers: FuturesUnordered<_> = asks.into_iter().map(ask).collect();
         let end = Instant::now() + self.settings.heartbeat * ROUND_BEATS;
         let (mut heard, mut confirmed) = (BTreeMap::<ShardId, Vec<_>>::new(), Confirmed::default());
         while !waiters.is_empty()
-            && let Ok(Some((node, shards, witnesses))) = timeout_at(end, answers.next()).await
+            && let Ok(Some((shards, witnesses))) = timeout_at(end, answers.next()).await
         {
             for (shard, witness) in shards.into_iter().zip(witnesses) {
                 let heard = heard.entry(shard).or_default();
-                heard.extend(witness.map(|witness| (node, witness)));
-                if let Some((leader, mark)) = confirm(heard, self.layout.replicas(shard).len()) {
+                heard.extend(witness);
+                if let Some((leader, mark)) = confirm(heard) {
                     Arc::make_mut(&mut confirmed).insert(shard, (leader, mark));
-                    if self.hosted(shard).is_none() {
+                    if mark.tenure > self.map().placement.tenure(shard) {
+                        self.learn_tenure(mark.tenure);
+                    }
+                    if self.map().replica(shard).is_none() {
                         self.learn_leader(shard, Some(leader));
                     }
                 }
@@ -116,10 +132,10 @@ impl Cluster {
     }
 }
 
-fn confirm(heard: &[(NodeId, Witness)], voters: usize) -> Option<(NodeId, Mark)> {
-    heard.iter().find_map(|&(node, leader)| {
-        let backers = heard.iter().filter(|(_, witness)| witness.term <= leader.term).count();
-        leader.mark.filter(|_| backers > voters / 2).map(|mark| (node, mark))
+fn confirm(heard: &[Testimony]) -> Option<(NodeId, Mark)> {
+    heard.iter().find_map(|Testimony { seat, witness: leader, members }| {
+        let backs = |seat| heard.iter().any(|it| it.seat == seat && it.witness.term <= leader.term);
+        members.as_ref()?.is_quorum(backs).then_some((seat.node, leader.mark?))
     })
 }
 
@@ -127,16 +143,36 @@ fn confirm(heard: &[(NodeId, Witness)], voters: usize) -> Option<(NodeId, Mark)>
 mod tests {
     use super::*;
 
+    const MARK: Mark = Mark { index: 9, feed: 4, tenure: crate::layout::Epoch(0) };
+
+    fn follows(node: u32, term: u64) -> Testimony {
+        let witness = Witness { term, leader: None, mark: None };
+        Testimony { seat: NodeId(node).founding_seat(), witness, members: None }
+    }
+
+    /// Node 0, in term 3.
+    fn leads(voters: &[[u32; 3]]) -> Testimony {
+        let seats = |nodes: &[u32; 3]| nodes.map(|node| NodeId(node).founding_seat()).into();
+        let members = Members { voters: voters.iter().map(seats).collect(), ..Members::default() };
+        let witness = Witness { term: 3, leader: None, mark: Some(MARK) };
+        Testimony { witness, members: Some(members), ..follows(0, 3) }
+    }
+
     #[test]
     fn a_deposed_leader_is_not_confirmed() {
-        let mark = Mark { index: 9, feed: 4 };
-        let says = |node, term, mark| (NodeId(node), Witness { term, leader: None, mark });
-        assert_eq!(confirm(&[says(0, 3, Some(mark))], 3), None);
-        assert_eq!(confirm(&[says(0, 3, Some(mark)), says(1, 4, None)], 3), None);
-        assert_eq!(confirm(&[says(1, 3, None), says(2, 3, None)], 3), None);
-        assert_eq!(
-            confirm(&[says(1, 2, None), says(0, 3, Some(mark))], 3),
-            Some((NodeId(0), mark))
-        );
+        let leader = || leads(&[[0, 1, 2]]);
+        assert_eq!(confirm(&[leader()]), None);
+        assert_eq!(confirm(&[leader(), follows(1, 4)]), None);
+        assert_eq!(confirm(&[follows(1, 3), follows(2, 3)]), None);
+        assert_eq!(confirm(&[follows(1, 2), leader()]), Some((NodeId(0), MARK)));
+    }
+
+    #[test]
+    fn only_the_leaders_own_voters_count() {
+        let reseated = Testimony { seat: Seat { node: NodeId(1), since: 7 }, ..follows(1, 0) };
+        assert_eq!(confirm(&[leads(&[[0, 1, 2]]), follows(3, 3), reseated]), None);
+        let joint = || leads(&[[0, 1, 2], [0, 3, 4]]);
+        assert_eq!(confirm(&[joint(), follows(1, 3), follows(2, 3)]), None);
+        assert!(confirm(&[joint(), follows(1, 3), follows(4, 3)]).is_some());
     }
 }

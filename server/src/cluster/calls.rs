@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::{Cluster, Ops, backup::Fetch};
 use crate::{
     codec,
-    layout::{NodeId, ShardId},
+    layout::{Applicant, Epoch, Layout, NodeId, Seat, ShardId},
     peer::{CallError, Handler, Lane, Topic},
     raft::{Mark, Replica},
     store::{op::Op, query::AnyQuery},
@@ -40,6 +40,9 @@ pub enum Call<'a> {
     Checksum(ShardId, u64),
     FetchCut(Fetch),
     KeepCuts(u64, ShardId),
+    /// With the version of the caller's.
+    CompareLayouts(u64),
+    Adopt(Box<Layout>),
 }
 
 impl Call<'_> {
@@ -47,6 +50,9 @@ impl Call<'_> {
         (Topic::Cluster, self)
     }
 }
+
+/// The answer to a query, or the shard's tenure if that is another. `None` if the replica is behind.
+pub type Fetched = Option<Result<Bytes, Epoch>>;
 
 /// Each replica's hash of one shard at one log position, or why it gave none.
 pub type Checked = Vec<(NodeId, Result<u64, String>)>;
@@ -58,10 +64,24 @@ impl Handler for Cluster {
             if let Topic::Cluster = codec::take(&mut request)? {
                 return Ok(self.answer(codec::decode(request)?).await);
             }
-            match self.replica(codec::take(&mut request)?).filter(|_| self.founded.load(Relaxed)) {
-                Some(replica) => replica.answer(request).await,
-                None => Ok(Replica::refusal("it has not yet met every founder")),
+            let (shard, seat): (ShardId, Seat) = codec::take(&mut request)?;
+            let hosted = self.map().hosted(shard).filter(|it| it.replica.seat() == seat).cloned();
+            match hosted.filter(|_| self.founded.initialized()) {
+                Some(hosted) => hosted.replica.answer(request).await,
+                None => {
+                    Ok(Replica::refusal("it has no such replica, or has yet to meet a founder"))
+                }
             }
+        })
+    }
+
+    fn sponsor(self: Arc<Self>, applicant: Applicant) -> BoxFuture<'static, Result<Layout, Error>> {
+        Box::pin(async move {
+            let reached = self.settings.advertise.clone().unwrap_or(applicant.reached);
+            let applicant = Applicant { reached, ..applicant };
+            let layout = self.amend(|layout| layout.admit(&applicant, self.me)).await?;
+            tracing::info!(peer = applicant.addr, "let a node join");
+            Ok((*layout).clone())
         })
     }
 }
@@ -88,6 +108,11 @@ impl Cluster {
             Call::Checksum(shard, token) => codec::encode(&self.checksum_here(shard, token).await),
             Call::FetchCut(fetch) => codec::encode(&self.fetch_here(fetch).await),
             Call::KeepCuts(token, first) => codec::encode(&self.keep_cuts_here(token, first)),
+            Call::CompareLayouts(version) => codec::encode(&self.compare_here(version)),
+            // If it cannot be saved, it comes again.
+            Call::Adopt(layout) => {
+                codec::encode(&self.peers.doorman.adopt(*layout).await.unwrap_or(()))
+            }
         }
     }
 
@@ -95,12 +120,14 @@ impl Cluster {
         &self,
         wait: Duration,
         queries: Vec<(ShardId, Mark, AnyQuery<'_>)>,
-    ) -> Vec<Option<Bytes>> {
-        let (until, mut answers) = (Instant::now() + wait, Vec::new());
+    ) -> Vec<Fetched> {
+        let (until, mut answers, map) = (Instant::now() + wait, Vec::new(), self.map());
         for (shard, mark, query) in queries {
-            answers.push(match self.replica(shard) {
+            // A feed goes on through moves.
+            let tenure = (!matches!(query, AnyQuery::FeedFrom(_))).then_some(mark.tenure);
+            answers.push(match map.replica(shard) {
                 Some(replica) if timeout_at(until, replica.reach(mark)).await.is_ok() => {
-                    replica.query(query.steps()).await.ok()
+                    replica.query(tenure, query.steps()).await.ok()
                 }
                 _ => None,
             });
@@ -109,7 +136,8 @@ impl Cluster {
     }
 
     async fn checksum_here(&self, shard: ShardId, token: u64) -> Result<u64, String> {
-        let replica = self.replica(shard).ok_or("it has no replica")?;
+        let map = self.map();
+        let replica = map.replica(shard).ok_or("it has no replica yet")?;
         let checksum = timeout(CHECKSUM_DEADLINE, replica.checksum(token)).await;
         checksum.map_err(|_| "it is behind its leader".into())
     }
@@ -117,13 +145,14 @@ impl Cluster {
     pub async fn verify(&self, shard: ShardId) -> Result<Checked, Error> {
         let token = self.env.random();
         self.write_one(shard, &Op::Checksum(token)).await?;
-        let check = async |&node: &NodeId| {
+        let check = async |node: NodeId| {
             if node == self.me {
                 return (node, self.checksum_here(shard, token).await);
             }
             let answer = self.call(node, Lane::Bulk, Call::Checksum(shard, token)).await;
             (node, answer.unwrap_or_else(|error| Err(error.to_string())))
         };
-        Ok(join_all(self.layout.replicas(shard).iter().map(check).collect::<Vec<_>>()).await)
+        let nodes = self.layout().shards[shard.index()].replicas.clone().into_iter();
+        Ok(join_all(nodes.map(|seat| check(seat.node)).collect::<Vec<_>>()).await)
     }
 }

@@ -1,18 +1,13 @@
 //! Meets the other nodes. A new node takes part only once every node of its cluster has accepted
 //! it: a majority would not do, as a wiped node and one that never ran would make one.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::Cluster;
-use crate::{layout::NodeId, peer::DialError};
+use crate::{layout::NodeId, peer::DialError, raft::Replica};
 
 const QUICK_REDIAL: Duration = Duration::from_millis(50);
 const SLOW_REDIAL: Duration = Duration::from_secs(1);
@@ -24,9 +19,9 @@ const FOUNDER_GRACE: Duration = Duration::from_secs(2);
 impl Cluster {
     pub(super) async fn found(self: Arc<Self>) -> io::Result<()> {
         let mut strangers: Vec<NodeId> =
-            self.layout.node_ids().filter(|&node| node != self.me).collect();
+            self.layout().node_ids().filter(|&node| node != self.me).collect();
         let (started, mut told) = (Instant::now(), BTreeMap::new());
-        while !self.founded.load(Relaxed) {
+        while !self.founded.initialized() {
             self.meet(&mut strangers, &mut told).await?;
             if strangers.iter().any(|&node| self.is_mate(node)) {
                 sleep(if started.elapsed() < STALEMATE { QUICK_REDIAL } else { SLOW_REDIAL / 4 })
@@ -35,32 +30,29 @@ impl Cluster {
             }
 
             self.peers.doorman.update(|roster| roster.founded = true).await?;
-            self.founded.store(true, Relaxed);
+            _ = self.founded.set(());
         }
-        let start_shards = async {
-            for wait in [Duration::ZERO, FOUNDER_GRACE] {
-                sleep(wait).await;
-                for replica in self.replicas() {
-                    let voters = self.layout.replicas(replica.id());
-                    if voters[0] == self.me || !wait.is_zero() {
-                        replica.found(voters).await;
-                    }
-                }
+        while !strangers.is_empty() {
+            self.meet(&mut strangers, &mut told).await?;
+            sleep(SLOW_REDIAL).await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn found_shard(&self, replica: &Replica) {
+        self.founded.wait().await;
+        let founders = self.layout().shards[replica.id().index()].founders.clone();
+        if let Some(rank) = founders.iter().position(|&seat| seat == replica.seat()) {
+            if rank > 0 {
+                sleep(FOUNDER_GRACE).await;
             }
-            Ok(())
-        };
-        let meet_the_rest = async {
-            while !strangers.is_empty() {
-                self.meet(&mut strangers, &mut told).await?;
-                sleep(SLOW_REDIAL).await;
-            }
-            Ok(())
-        };
-        tokio::try_join!(biased; start_shards, meet_the_rest).map(drop)
+            replica.found(&founders).await;
+        }
     }
 
     fn is_mate(&self, node: NodeId) -> bool {
-        self.layout.cluster_of(node) == self.layout.cluster_of(self.me)
+        let layout = self.layout();
+        layout.cluster_of(node) == layout.cluster_of(self.me)
     }
 
     /// Dials each stranger once, and drops those that accept. `told` has what was last logged of
@@ -72,13 +64,13 @@ impl Cluster {
     ) -> io::Result<()> {
         let dial = async |node| (node, self.peers.doorman.dial(node).await.err());
         let failures = join_all(strangers.drain(..).map(dial).collect::<Vec<_>>()).await;
-        let founded = self.founded.load(Relaxed);
-        let majority = self.layout.node_ids().filter(|&node| self.is_mate(node)).count() / 2 + 1;
-        let mut refusers = 0;
+        let founded = self.founded.initialized();
+        let majority = self.layout().node_ids().filter(|&node| self.is_mate(node)).count() / 2 + 1;
+        let (mut refusers, layout) = (0, self.peers.doorman.layout());
         for (node, failure) in failures {
-            let Some(failure) = failure else { continue };
+            let Some(failure) = failure.filter(|_| !layout.is_gone(node)) else { continue };
             strangers.push(node);
-            let (peer, cause) = (self.layout.addr(node), failure.to_string());
+            let (peer, cause) = (layout.addr(node), failure.to_string());
             if told.get(&node).is_none_or(|(last, _)| *last != cause) {
                 tracing::info!(peer, "waiting for a peer: {cause}");
                 told.insert(node, (cause, Instant::now()));

@@ -38,7 +38,7 @@ impl Cluster {
     }
 
     fn spillable_bytes(&self) -> usize {
-        self.replicas().map(|replica| replica.progress().usage.spillable_bytes).sum()
+        self.total(|usage| usage.spillable_bytes)
     }
 
     pub fn pressure(&self) -> Pressure {
@@ -78,8 +78,9 @@ impl Cluster {
         let mut released = Instant::now();
         loop {
             while self.must_spill()
+                && let map = self.map.load_full()
                 && let Some(fullest) =
-                    self.replicas().max_by_key(|replica| replica.progress().usage.spillable_bytes)
+                    map.replicas().max_by_key(|replica| replica.progress().usage.spillable_bytes)
                 && let Some(chore) = fullest.inspect(Shard::next_to_spill)
             {
                 if let Err(error) = fullest.do_chore(chore).await {
@@ -97,14 +98,14 @@ impl Cluster {
     }
 
     pub(super) fn deletes(&self) -> usize {
-        self.replicas().map(|replica| replica.progress().usage.deleted).sum()
+        self.total(|usage| usage.deleted)
     }
 
     /// Rewrites whatever holds the text of the tweets deleted so far: segments, snapshots and the
     /// log. Gives whether it is all gone, which a follower that still needs the log can delay.
     pub(super) async fn scrub(&self) -> io::Result<bool> {
         let fresh_file = self.log.roll().await?;
-        for replica in self.replicas() {
+        for replica in self.map.load_full().replicas() {
             self.scrub_shard(replica, fresh_file).await?;
         }
         sleep(CALM_TICK).await;

@@ -3,12 +3,12 @@
 
 use std::{ops::Range, time::Duration};
 
-use roostdb_protocol::{Code, Error, Id, IdKind, Slot, id::Parts};
+use roostdb_protocol::{Code, Error, Id, IdKind, id::Parts};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{Cluster, Ops, calls::Call, write::Failure};
 use crate::{
-    layout::ShardId,
+    layout::{KEEPER, ShardId},
     store::{
         allocator::next_sequences,
         op::{Answer, Op},
@@ -34,14 +34,11 @@ struct Span {
 impl Cluster {
     /// The shard that gives this node's IDs of a kind.
     pub fn mint_of(&self, kind: IdKind) -> ShardId {
-        let cluster = self.layout.cluster_of(self.me);
-        let own = self
-            .layout
-            .shard_ids()
-            .find(|shard| self.layout.shards[shard.index()].cluster == cluster);
+        let layout = &self.map().layout;
+        let cluster = layout.cluster_of(self.me);
+        let own = layout.shard_ids().find(|shard| layout.shards[shard.index()].cluster == cluster);
         // Without worker bits, only one shard in the deployment may give a kind.
-        own.filter(|_| kind.layout().is_some_and(|layout| layout.worker_bits > 0))
-            .unwrap_or_else(|| self.placement.of_slot(Slot(0)))
+        own.filter(|_| kind.layout().is_some_and(|layout| layout.worker_bits > 0)).unwrap_or(KEEPER)
     }
 
     /// Gives `count` rising IDs.
@@ -62,7 +59,8 @@ impl Cluster {
         kind: IdKind,
         count: usize,
     ) -> Result<Vec<Id>, Failure> {
-        let (Some(replica), Some(layout)) = (self.replica(shard), kind.layout()) else {
+        let map = self.map();
+        let (Some(replica), Some(layout)) = (map.replica(shard), kind.layout()) else {
             return Err(Failure::Elsewhere(None));
         };
         let (sequences, count) = (next_sequences(kind), count as u64);

@@ -4,15 +4,21 @@
 //! Writes go through [`Cluster::write`], and reads through a [`View`]. Any node can do both for any
 //! shard, so nothing above this module knows where a shard is.
 
+pub mod admin;
 pub mod backup;
 mod barrier;
 mod calls;
 mod founding;
+mod handover;
+mod layouts;
+mod map;
+mod members;
 mod memory;
 mod mint;
 mod mover;
 mod proposer;
 mod route;
+mod seats;
 mod settle;
 mod shard_set;
 mod upkeep;
@@ -22,17 +28,23 @@ mod write;
 use std::{
     io,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
 
-use tokio::{sync::Notify, task::JoinSet};
+use arc_swap::ArcSwap;
+use tokio::{
+    sync::{Notify, SetOnce, watch},
+    task::JoinSet,
+};
 
 use self::{barrier::Barrier, mint::Mint, mover::Mover, proposer::Proposer, route::Route};
 pub use self::{
+    barrier::Testimony,
     calls::{Call, Checked},
+    map::{Chase, Map, is_moved},
     memory::Pressure,
     shard_set::ShardSet,
     view::View,
@@ -41,10 +53,11 @@ pub use self::{
 use crate::{
     disk::log::Log,
     env::Env,
-    layout::{Layout, NodeId, Placement, ShardId},
+    layout::{Epoch, MAX_SHARDS, NodeId},
     peer::Peers,
     raft::{Host, Replica},
     settings::Settings,
+    store::Usage,
 };
 
 /// How long a command waits for a leader, a quorum or its effects. Stock clients give up at five
@@ -55,20 +68,19 @@ pub struct Cluster {
     pub env: Env,
     pub settings: Settings,
     pub me: NodeId,
-    pub layout: Layout,
-    pub placement: Arc<Placement>,
     pub peers: Arc<Peers>,
     log: Arc<Log>,
-    /// By shard, as is `routes`.
-    hosted: Vec<Option<Hosted>>,
-    routes: Vec<Route>,
+    map: ArcSwap<Map>,
+    /// The latest that a shard has shown. A map is replaced under its lock.
+    seen_epoch: watch::Sender<Epoch>,
+    /// By shard.
+    routes: Vec<OnceLock<Box<Route>>>,
     suspicion: Notify,
+    doubt: Notify,
     barrier: Barrier,
     mint: Mint,
     /// Until then this node answers no peer, and has no say in any vote or read.
-    founded: AtomicBool,
-    /// This node is the only voter of every shard, and leads them all.
-    self_sufficient: AtomicBool,
+    founded: SetOnce<()>,
     /// It is stopping, and wants no leadership.
     leaving: AtomicBool,
     /// Bytes in use outside the shards, which count against the memory limit.
@@ -83,80 +95,52 @@ struct Hosted {
 
 impl Cluster {
     /// Recovers this node's replicas.
-    pub async fn open(env: Env, settings: Settings, host: Host) -> io::Result<Arc<Self>> {
-        let doorman = host.peers.doorman.clone();
-        let (me, layout) = (doorman.me(), doorman.layout().clone());
-        let mut hosted: Vec<_> = layout.shard_ids().map(|_| None).collect();
-        for shard in layout.hosted_by(me) {
-            let replica = Replica::open(shard, &host).await?;
-            hosted[shard.index()] =
-                Some(Hosted { replica, proposer: Proposer::default(), mover: Mover::default() });
-        }
+    pub async fn open(env: Env, settings: Settings, host: &Host) -> io::Result<Arc<Self>> {
+        let doorman = &host.peers.doorman;
+        let (me, layout, mut hosted) = (doorman.me(), doorman.layout(), Vec::new());
+        seats::take_seats(me, &layout, host, &mut hosted).await?;
         Ok(Arc::new(Self {
-            routes: layout.shard_ids().map(|_| Route::default()).collect(),
+            map: ArcSwap::from_pointee(Map::new(layout, Epoch::default(), hosted)),
+            seen_epoch: watch::Sender::default(),
+            routes: (0..MAX_SHARDS).map(|_| OnceLock::new()).collect(),
             suspicion: Notify::new(),
+            doubt: Notify::new(),
             barrier: Barrier::default(),
             mint: Mint::default(),
-            founded: doorman.is_founded().await.into(),
-            self_sufficient: false.into(),
+            founded: SetOnce::new_with(doorman.is_founded().await.then_some(())),
             leaving: false.into(),
             other_memory: 0.into(),
-            placement: host.setup.placement,
-            peers: host.peers,
-            log: host.log,
+            peers: host.peers.clone(),
+            log: host.log.clone(),
             env,
             settings,
             me,
-            layout,
-            hosted,
         }))
     }
 
     /// Each task ends only with an error that must stop the node, or when its work is done.
-    pub fn spawn(self: &Arc<Self>, tasks: &mut JoinSet<io::Result<()>>) {
+    pub fn spawn(self: &Arc<Self>, host: Host, tasks: &mut JoinSet<io::Result<()>>) {
         tasks.spawn(self.clone().found());
+        tasks.spawn(self.clone().keep_seats(host));
+        tasks.spawn(self.clone().follow_layouts());
+        tasks.spawn(self.clone().name_zone());
         tasks.spawn(self.clone().run_barrier());
         tasks.spawn(self.clone().check_shards());
         tasks.spawn(self.clone().compact_log());
         tasks.spawn(self.clone().spill());
         tasks.spawn(self.clone().balance_leaders());
-        for shard in self.layout.hosted_by(self.me) {
-            tasks.spawn(self.clone().run_proposer(shard));
-            tasks.spawn(self.clone().run_mover(shard));
-            tasks.spawn(self.clone().follow_votes(shard));
-            let cluster = self.clone();
-            tasks.spawn(async move { Err(cluster.own(shard).replica.failure().await) });
-        }
-    }
-
-    #[inline]
-    pub fn replica(&self, shard: ShardId) -> Option<&Replica> {
-        Some(&self.hosted(shard)?.replica)
-    }
-
-    pub fn replicas(&self) -> impl Iterator<Item = &Replica> {
-        self.hosted.iter().flatten().map(|hosted| &hosted.replica)
-    }
-
-    pub fn hosts_all(&self) -> bool {
-        self.hosted.iter().all(Option::is_some)
     }
 
     pub fn memory(&self) -> usize {
-        let shards: usize = self.replicas().map(|replica| replica.progress().usage.bytes()).sum();
-        shards + self.other_memory.load(Relaxed)
+        self.total(|usage| usage.bytes()) + self.other_memory.load(Relaxed)
+    }
+
+    /// The sum over this node's replicas.
+    pub fn total(&self, part: impl Fn(&Usage) -> usize) -> usize {
+        self.map().replicas().map(|replica| part(&replica.progress().usage)).sum()
     }
 
     pub fn now_ms(&self) -> u64 {
         self.peers.doorman.time.now_ms()
-    }
-
-    #[inline]
-    fn hosted(&self, shard: ShardId) -> Option<&Hosted> {
-        self.hosted.get(shard.index())?.as_ref()
-    }
-
-    fn own(&self, shard: ShardId) -> &Hosted {
-        self.hosted(shard).expect("only a hosted shard has tasks")
     }
 }

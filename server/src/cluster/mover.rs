@@ -17,7 +17,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use super::Cluster;
+use super::{Cluster, Hosted};
 use crate::{
     layout::ShardId,
     store::op::{Answer, Op},
@@ -26,6 +26,8 @@ use crate::{
 const DELIVERY_BYTES: usize = 128 * 1024;
 /// Delivered effects are dropped lazily, as that takes a log entry.
 const TRIM_DELAY: Duration = Duration::from_millis(100);
+/// The rests between tries at a gate, in milliseconds. Most open within a round trip or two.
+const GATE_RESTS: [u64; 9] = [1, 1, 2, 2, 4, 8, 16, 32, 64];
 
 #[derive(Default)]
 pub struct Mover {
@@ -51,16 +53,15 @@ impl Cluster {
     /// Gives the waits that were not met in time.
     pub(super) async fn await_deliveries(
         &self,
-        shard: ShardId,
+        Hosted { replica, mover, .. }: &Hosted,
         mut waits: Vec<Delivery>,
         deadline: Instant,
     ) -> Vec<Delivery> {
         if waits.is_empty() {
             return waits;
         }
-        let mover = &self.own(shard).mover;
         let mut delivered = mover.delivered.subscribe();
-        if self.leader(shard) != Some(self.me) {
+        if self.leader(replica.id()) != Some(self.me) {
             mover.wanted.notify_one();
         }
         let mut patience = BTreeMap::new();
@@ -80,8 +81,8 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn run_mover(self: Arc<Self>, shard: ShardId) -> io::Result<()> {
-        let (replica, mover) = (&self.own(shard).replica, &self.own(shard).mover);
+    pub(super) async fn run_mover(self: Arc<Self>, hosted: Arc<Hosted>) -> io::Result<()> {
+        let (Hosted { replica, mover, .. }, shard) = (&*hosted, hosted.replica.id());
         let (mut progress, mut leaders) = (replica.watch_progress(), self.watch_leader(shard));
         let (mut busy, mut errands) = (BTreeSet::new(), FuturesUnordered::new());
         loop {
@@ -89,9 +90,9 @@ impl Cluster {
             let is_active = leads || mover.delivered.receiver_count() > 0;
             if is_active {
                 progress.mark_unchanged();
-                for errand in self.errands(shard) {
+                for errand in hosted.errands() {
                     if (leads || matches!(errand, Errand::Deliver(_))) && busy.insert(errand) {
-                        errands.push(self.run_errand(shard, errand));
+                        errands.push(self.run_errand(&hosted, errand));
                     }
                 }
             }
@@ -105,44 +106,40 @@ impl Cluster {
         }
     }
 
-    fn errands(&self, shard: ShardId) -> Vec<Errand> {
-        let (state, mut errands) = (self.own(shard).replica.read(), Vec::new());
-        for to in state.outbox().destinations() {
-            let (pending, reached) = (state.outbox().pending(to), self.reached(shard, to));
-            errands.extend((reached < pending.end).then_some(Errand::Deliver(to)));
-            errands.extend(
-                (reached > pending.start && !pending.is_empty()).then_some(Errand::Trim(to)),
-            );
-        }
-        errands
-    }
-
-    fn reached(&self, from: ShardId, to: ShardId) -> u64 {
-        let known = self.own(from).mover.delivered.borrow().get(&to).copied();
-        known.unwrap_or(0)
-    }
-
-    async fn run_errand(&self, from: ShardId, errand: Errand) -> Errand {
+    async fn run_errand(&self, from: &Hosted, errand: Errand) -> Errand {
         match errand {
-            Errand::Deliver(to) => match self.deliver(from, to).await {
-                Some(reached) => self.note_delivered(from, to, reached),
-                None => self.pause(to).await,
-            },
+            Errand::Deliver(to) => {
+                for rest in GATE_RESTS {
+                    match self.deliver(from, to).await {
+                        Some(reached) if reached > from.reached(to) => {
+                            from.note_delivered(to, reached)
+                        }
+                        Some(_) => {
+                            sleep(Duration::from_millis(rest)).await;
+                            continue;
+                        }
+                        None => self.pause(to).await,
+                    }
+                    break;
+                }
+            }
             Errand::Trim(to) => {
                 sleep(TRIM_DELAY).await;
                 // A trim that fails is made again.
-                _ = self.write_one(from, &Op::Trim { to, delivered: self.reached(from, to) }).await;
+                let trim = Op::Trim { to, delivered: from.reached(to) };
+                _ = self.write_one(from.replica.id(), &trim).await;
             }
         }
         errand
     }
 
     /// Gives the offset that `to` has reached.
-    async fn deliver(&self, from: ShardId, to: ShardId) -> Option<u64> {
+    async fn deliver(&self, hosted: &Hosted, to: ShardId) -> Option<u64> {
+        let from = hosted.replica.id();
         let (offset, effects) = {
-            let state = self.own(from).replica.read();
+            let state = hosted.replica.read();
             let pending = state.outbox().pending(to);
-            let offset = self.reached(from, to).max(pending.start);
+            let offset = hosted.reached(to).max(pending.start);
             if offset >= pending.end {
                 return Some(offset);
             }
@@ -154,11 +151,26 @@ impl Cluster {
             _ => None,
         }
     }
+}
 
-    fn note_delivered(&self, from: ShardId, to: ShardId, reached: u64) {
-        self.own(from).mover.delivered.send_modify(|delivered| {
-            let known = delivered.entry(to).or_default();
-            *known = reached.max(*known);
-        });
+impl Hosted {
+    fn errands(&self) -> Vec<Errand> {
+        let (state, mut errands) = (self.replica.read(), Vec::new());
+        for to in state.outbox().destinations() {
+            let (pending, reached) = (state.outbox().pending(to), self.reached(to));
+            errands.extend((reached < pending.end).then_some(Errand::Deliver(to)));
+            errands.extend(
+                (reached > pending.start && !pending.is_empty()).then_some(Errand::Trim(to)),
+            );
+        }
+        errands
+    }
+
+    fn reached(&self, to: ShardId) -> u64 {
+        self.mover.delivered.borrow().get(&to).copied().unwrap_or(0)
+    }
+
+    fn note_delivered(&self, to: ShardId, reached: u64) {
+        self.mover.delivered.send_modify(|delivered| _ = delivered.insert(to, reached));
     }
 }

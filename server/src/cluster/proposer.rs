@@ -2,14 +2,15 @@
 
 use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use super::{Cluster, Ops};
+use super::{Cluster, Hosted, Ops};
 use crate::{
-    layout::ShardId,
-    raft::WriteError,
-    store::op::{Applied, Batch, Stamp, Wait},
+    codec,
+    raft::{Replica, WriteError},
+    store::op::{Applied, Batch, Op, Stamp, Wait},
 };
 
 /// An entry takes no more submissions past this size. Applying it holds up reads for a millisecond.
@@ -87,8 +88,8 @@ impl Proposer {
 }
 
 impl Cluster {
-    pub(super) async fn run_proposer(self: Arc<Self>, shard: ShardId) -> io::Result<()> {
-        let proposer = &self.own(shard).proposer;
+    pub(super) async fn run_proposer(self: Arc<Self>, hosted: Arc<Hosted>) -> io::Result<()> {
+        let proposer = &hosted.proposer;
         loop {
             proposer.ready.notified().await;
             // Connections that are ready to run may have more for this entry.
@@ -98,16 +99,13 @@ impl Cluster {
             if submissions.is_empty() {
                 continue;
             }
-            let cluster = self.clone();
+            let (cluster, hosted) = (self.clone(), hosted.clone());
             tokio::spawn(async move {
-                let ops = submissions.iter().map(|submission| &submission.ops.bytes[..]);
-                let batch = Batch {
-                    stamp: cluster.stamp(shard),
-                    ops: ops.collect::<Vec<_>>().concat().into(),
-                };
-                let mut write = std::pin::pin!(cluster.own(shard).replica.write(batch));
+                let batch =
+                    Batch { stamp: cluster.stamp(&hosted.replica), ops: join(&submissions) };
+                let mut write = std::pin::pin!(hosted.replica.write(batch));
                 let prompt = tokio::time::timeout(STUCK, &mut write).await;
-                cluster.own(shard).proposer.update(|queue| queue.in_flight -= 1);
+                hosted.proposer.update(|queue| queue.in_flight -= 1);
                 share_out(
                     match prompt {
                         Ok(outcome) => outcome,
@@ -122,8 +120,8 @@ impl Cluster {
         }
     }
 
-    fn stamp(&self, shard: ShardId) -> Stamp {
-        let outbox_bytes = self.own(shard).replica.progress().usage.outbox_bytes;
+    fn stamp(&self, replica: &Replica) -> Stamp {
+        let outbox_bytes = replica.progress().usage.outbox_bytes;
         Stamp {
             time_ms: self.now_ms(),
             max_following: self.settings.max_following,
@@ -131,6 +129,19 @@ impl Cluster {
             outbox_full: outbox_bytes > self.settings.thresholds.outbox_bytes,
         }
     }
+}
+
+fn join(submissions: &[Submission]) -> Bytes {
+    let all = submissions.iter().map(|submission| &submission.ops);
+    let mut bytes = Vec::with_capacity(all.clone().map(|ops| ops.bytes.len() + 4).sum());
+    let mut expected = None;
+    for ops in all {
+        if std::mem::replace(&mut expected, ops.tenure) != ops.tenure {
+            codec::append(&Op::Expect(ops.tenure), &mut bytes);
+        }
+        bytes.extend_from_slice(&ops.bytes);
+    }
+    bytes.into()
 }
 
 fn share_out(outcome: Result<Applied, WriteError>, submissions: Vec<Submission>) {

@@ -3,7 +3,7 @@
 use std::{
     io,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
@@ -14,7 +14,10 @@ use roostdb_protocol::{Code, Error};
 use tokio::{sync::watch, time::Instant};
 
 use super::{Cluster, DEADLINE};
-use crate::layout::{NodeId, ShardId};
+use crate::{
+    layout::{NodeId, ShardId},
+    raft::Replica,
+};
 
 /// How often the shards are checked while commands are waiting for one, and how long that goes on
 /// after the last of them.
@@ -42,46 +45,55 @@ impl Cluster {
 
     /// How many changes of leader this node's replicas have seen.
     pub fn elections(&self) -> u64 {
-        self.routes.iter().map(|route| route.elections.load(Relaxed)).sum()
+        self.routes
+            .iter()
+            .filter_map(OnceLock::get)
+            .map(|route| route.elections.load(Relaxed))
+            .sum()
     }
 
     fn route(&self, shard: ShardId) -> &Route {
-        &self.routes[shard.index()]
+        self.routes[shard.index()].get_or_init(Box::default)
     }
 
     pub(super) fn watch_leader(&self, shard: ShardId) -> watch::Receiver<Option<NodeId>> {
         self.route(shard).leader.subscribe()
     }
 
-    pub(super) fn learn_leader(&self, shard: ShardId, leader: Option<NodeId>) {
-        self.route(shard)
-            .leader
-            .send_if_modified(|known| std::mem::replace(known, leader) != leader);
+    /// A replica that votes knows better than any hint.
+    pub(super) fn learn_leader(&self, shard: ShardId, hint: Option<NodeId>) {
+        self.route(shard).leader.send_if_modified(|known| {
+            let leader = self.map().replica(shard).map_or(hint, Replica::leader);
+            std::mem::replace(known, leader) != leader
+        });
     }
 
     /// The leader, or else each replica in turn.
-    pub(super) fn likely_leader(&self, shard: ShardId) -> NodeId {
-        let replicas = self.layout.replicas(shard);
-        self.leader(shard).unwrap_or_else(|| {
-            replicas[self.route(shard).turn.fetch_add(1, Relaxed) % replicas.len()]
+    pub(super) fn likely_leader(&self, shard: ShardId) -> Option<NodeId> {
+        self.leader(shard).or_else(|| {
+            let holders = self.layout().holders(shard);
+            let turn = self.route(shard).turn.fetch_add(1, Relaxed);
+            Some(holders[turn.checked_rem(holders.len())?])
         })
     }
 
-    pub(super) async fn follow_votes(self: Arc<Self>, shard: ShardId) -> io::Result<()> {
-        let replica = &self.own(shard).replica;
-        let mut votes = replica.watch_vote();
+    pub(super) async fn follow_votes(&self, replica: &Replica) {
+        let (shard, mut votes) = (replica.id(), replica.watch_vote());
         let mut led_term = votes.borrow().map_or(0, |vote| vote.term);
         loop {
             let vote = votes.borrow_and_update().filter(|vote| vote.committed);
-            self.learn_leader(shard, vote.map(|vote| vote.node));
+            self.learn_leader(shard, vote.map(|vote| vote.node.node));
             if let Some(vote) = vote.filter(|vote| vote.term > led_term) {
                 led_term = vote.term;
                 self.route(shard).elections.fetch_add(1, Relaxed);
-                if !self.layout.is_lone() {
-                    tracing::info!(%shard, term = vote.term, leader = self.layout.addr(vote.node), "elected");
+                let layout = self.layout();
+                if !layout.is_lone() {
+                    tracing::info!(%shard, term = vote.term, leader = layout.addr(vote.node.node), "elected");
                 }
             }
-            votes.changed().await.map_err(io::Error::other)?;
+            if votes.changed().await.is_err() {
+                return;
+            }
         }
     }
 
@@ -100,12 +112,13 @@ impl Cluster {
     pub(super) async fn check_shards(self: Arc<Self>) -> io::Result<()> {
         loop {
             if tokio::time::timeout(CHECK_FOR, self.suspicion.notified()).await.is_err() {
-                self.layout.shard_ids().for_each(|shard| self.note_up(shard));
+                self.layout().shard_ids().for_each(|shard| self.note_up(shard));
                 self.suspicion.notified().await;
             }
-            let (started, confirmed) =
-                (Instant::now(), self.barrier(self.layout.shard_ids().collect()).await);
-            for shard in self.layout.shard_ids() {
+            self.ask_around();
+            let (started, layout) = (Instant::now(), self.layout());
+            let confirmed = self.barrier(layout.shard_ids().collect()).await;
+            for shard in layout.shard_ids() {
                 let mut down_since = self.route(shard).down_since.lock();
                 *down_since =
                     down_since.or(Some(started)).filter(|_| !confirmed.contains_key(&shard));
@@ -129,9 +142,10 @@ impl Cluster {
     pub fn give_up(&self, shard: ShardId, code: Code) -> Error {
         crate::meters::SHARD_TIMEOUTS.add_one();
         self.suspect();
+        let layout = self.layout();
         let replicas: Vec<_> =
-            self.layout.replicas(shard).iter().map(|&node| self.layout.addr(node)).collect();
-        let cause = if self.founded.load(Relaxed) {
+            layout.holders(shard).iter().map(|&node| layout.addr(node)).collect();
+        let cause = if self.founded.initialized() {
             format!(
                 "shard {shard} has no quorum or is overloaded (it is on {})",
                 replicas.join(", ")

@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::future::{BoxFuture, join_all};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Cluster, Ops, mover::Delivery};
+use super::{Cluster, Hosted, Ops, mover::Delivery};
 use crate::{
     codec,
-    layout::ShardId,
+    layout::{Epoch, ShardId},
     store::op::{Answer, MAX_REDIRECTS, Op, Until, Wait},
 };
 
@@ -21,13 +21,17 @@ use crate::{
 const MOST_ROUNDS: usize = 4 + 2 * MAX_REDIRECTS as usize;
 
 /// A shard in the middle, and where it must have delivered to: one shard, or all.
-type Hop = (ShardId, Option<ShardId>);
+type Hop = (ShardId, Option<(ShardId, Epoch)>);
+
+/// What the shards of a round say between them: their redirects, and how many shards there are.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Tally(u64, u16);
 
 impl Cluster {
     /// Gives the ops whose waits were not met in time, each with a shard that held it up.
     pub(super) async fn await_effects(
         &self,
-        shard: ShardId,
+        from: &Hosted,
         waits: Vec<Wait>,
         deadline: Instant,
     ) -> BTreeMap<usize, ShardId> {
@@ -35,11 +39,11 @@ impl Cluster {
         for Wait { op, until } in waits {
             match until {
                 Until::Delivered { to, offset } => deliveries.push(Delivery { op, to, offset }),
-                Until::Relayed { via, to } => relays.push((op, (via, Some(to)))),
+                Until::Relayed { via, to, epoch } => relays.push((op, (via, Some((to, epoch))))),
                 Until::Settled => settling.push(op),
             }
         }
-        let late = self.await_deliveries(shard, deliveries, deadline).await;
+        let late = self.await_deliveries(from, deliveries, deadline).await;
         let mut stuck: BTreeMap<_, _> = late.iter().map(|late| (late.op, late.to)).collect();
         relays.retain(|(op, _)| !stuck.contains_key(op));
         if !relays.is_empty() {
@@ -58,49 +62,53 @@ impl Cluster {
 
     /// Goes round until no redirect has made a hop between two rounds. Fails with the shard at fault.
     async fn settle_all(&self, deadline: Instant) -> Result<(), ShardId> {
-        let mut last = None;
+        let (mut last, mut shards) = (None, self.layout().shards.len() as u16);
         for _ in 0..MOST_ROUNDS {
-            let hops = self.layout.shard_ids().map(|via| (via, None)).collect();
-            let (failed, redirects) = self.settle(hops, deadline).await;
+            let hops = (0..shards).map(|via| (ShardId(via), None)).collect();
+            let (failed, tally) = self.settle(hops, deadline).await;
             if let Some(&shard) = failed.values().next() {
                 return Err(shard);
             }
-            if last.replace(redirects) == Some(redirects) {
+            // A round that left a new shard out does not count.
+            if tally.1 > shards {
+                (last, shards) = (None, tally.1);
+            } else if last.replace(tally) == Some(tally) {
                 break;
             }
         }
         Ok(())
     }
 
-    /// Gives the hops that failed, each with the shard at fault, and the others' count of redirects.
+    /// Gives the hops that failed, each with the shard at fault, and the others' tally.
     fn settle(
         &self,
         hops: BTreeSet<Hop>,
         deadline: Instant,
-    ) -> BoxFuture<'_, (BTreeMap<Hop, ShardId>, u64)> {
+    ) -> BoxFuture<'_, (BTreeMap<Hop, ShardId>, Tally)> {
         Box::pin(async move {
             let (hops, mut settles) = (Vec::from_iter(hops), Vec::new());
             for own in hops.chunk_by(|a, b| a.0 == b.0) {
                 let mut bytes = Vec::new();
                 own.iter().for_each(|&(_, to)| codec::append(&Op::Settle(to), &mut bytes));
-                let write = self.write(own[0].0, Ops { bytes: bytes.into(), count: own.len() });
+                let write = self
+                    .write(own[0].0, Ops { bytes: bytes.into(), count: own.len(), tenure: None });
                 settles.push(async move { (own, timeout_at(deadline, write).await) });
             }
-            let (mut failed, mut redirects) = (BTreeMap::new(), 0u64);
+            let (mut failed, mut tally) = (BTreeMap::new(), Tally::default());
             for (own, outcome) in join_all(settles).await {
                 for (nth, &(via, to)) in own.iter().enumerate() {
                     match &outcome {
                         Ok(Ok(answers)) => match answers.get(nth) {
-                            Some(&Answer::Offset(count)) => {
-                                redirects = redirects.wrapping_add(count)
+                            Some(&Answer::Settled(redirects, shards)) => {
+                                tally = Tally(tally.0.wrapping_add(redirects), tally.1.max(shards))
                             }
-                            _ => _ = failed.insert((via, to), to.unwrap_or(via)),
+                            _ => _ = failed.insert((via, to), to.map_or(via, |(to, _)| to)),
                         },
                         _ => _ = failed.insert((via, to), via),
                     }
                 }
             }
-            (failed, redirects)
+            (failed, tally)
         })
     }
 }

@@ -10,10 +10,9 @@ use std::{
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Cluster, calls::Call};
+use super::Cluster;
 use crate::{
-    layout::{NodeId, ShardId},
-    peer::Lane,
+    layout::{Seat, ShardId},
     raft::Replica,
 };
 
@@ -24,6 +23,13 @@ const BALANCE_EVERY: Duration = Duration::from_secs(1);
 /// A follower this close to the leader can take over at once.
 const CAUGHT_UP_ENTRIES: u64 = 16;
 const HANDOVER_DEADLINE: Duration = Duration::from_secs(2);
+
+/// On a leader, the followers that answer and are close behind.
+pub(super) fn keeping_up(replica: &Replica) -> Vec<Seat> {
+    let Some(mark) = replica.witness().mark else { return Vec::new() };
+    let close = |(seat, last)| (last + CAUGHT_UP_ENTRIES >= mark.index).then_some(seat);
+    replica.live_followers().into_iter().filter_map(close).collect()
+}
 
 impl Cluster {
     /// Snapshots, one shard at a time, once the log outweighs the snapshots that would replace it.
@@ -36,21 +42,22 @@ impl Cluster {
             sleep(COMPACT_EVERY).await;
             if Instant::now() >= next_scrub {
                 let deletes = self.deletes();
-                let has_dead = self.replicas().any(|replica| replica.progress().usage.has_dead);
+                let has_dead = self.total(|usage| usage.has_dead.into()) > 0;
                 if (has_dead || deletes != scrubbed) && self.scrub().await? {
                     scrubbed = deletes;
                 }
                 next_scrub = Instant::now() + thresholds.scrub_every;
             }
             let (oldest, newest) = self.log.span();
-            let snapshot_bytes: u64 = self.replicas().map(Replica::snapshot_bytes).sum();
+            let map = self.map.load_full();
+            let snapshot_bytes: u64 = map.replicas().map(Replica::snapshot_bytes).sum();
             let allowed =
                 u64::from(thresholds.log_files) + snapshot_bytes / thresholds.log_file_bytes as u64;
             if u64::from(newest - oldest) + 1 < allowed {
                 continue;
             }
-            for replica in self.replicas() {
-                let has_followers = self.layout.replicas(replica.id()).len() > 1;
+            for replica in map.replicas() {
+                let has_followers = map.layout.holders(replica.id()).len() > 1;
                 let kept =
                     newest.saturating_sub(if has_followers { FILES_FOR_FOLLOWERS } else { 0 });
                 if let Some(index) = self.log.inspect(replica.id(), |log| log.last_before(kept)) {
@@ -63,38 +70,35 @@ impl Cluster {
     /// Gives each shard back to the node that should lead it, once that has kept up for a while.
     pub(super) async fn balance_leaders(self: Arc<Self>) -> io::Result<()> {
         let mut was_ready = BTreeSet::<ShardId>::new();
-        while !self.layout.is_lone() {
+        loop {
             sleep(BALANCE_EVERY).await;
-            for replica in self.replicas() {
-                let rightful = self.layout.replicas(replica.id())[0];
-                if rightful == self.me || !self.may_take_over(replica, rightful).await {
+            let map = self.map.load_full();
+            for replica in map.replicas() {
+                let rightful = map.layout.shards[replica.id().index()].replicas[0];
+                if !self.may_take_over(replica, rightful).await {
                     was_ready.remove(&replica.id());
                 } else if !was_ready.insert(replica.id()) {
                     replica.hand_over(rightful).await;
                 }
             }
         }
-        Ok(())
     }
 
-    async fn may_take_over(&self, replica: &Replica, node: NodeId) -> bool {
-        let Some(mark) = replica.witness().mark else { return false };
-        let keeps_up = |&(follower, last): &(NodeId, u64)| {
-            follower == node && last + CAUGHT_UP_ENTRIES >= mark.index
-        };
-        replica.live_followers().iter().any(keeps_up)
-            && self.call(node, Lane::Urgent, Call::MayLead).await.unwrap_or(false)
+    async fn may_take_over(&self, replica: &Replica, heir: Seat) -> bool {
+        keeping_up(replica).contains(&heir)
+            && replica.members().is_voter(heir)
+            && self.is_willing(heir.node).await
     }
 
     /// Hands every shard that this node leads to a follower, as far as there are any.
     pub async fn hand_over(&self) {
         self.leaving.store(true, Relaxed);
+        let map = self.map.load_full();
         let leave = async |replica: &Replica| {
             let (shard, mut leaders) = (replica.id(), self.watch_leader(replica.id()));
-            let mut heirs: Vec<NodeId> =
-                replica.live_followers().iter().map(|&(node, _)| node).collect();
+            let mut heirs = keeping_up(replica);
             // Different shards start with different heirs.
-            let first = (shard.index() / self.layout.nodes.len()).checked_rem(heirs.len());
+            let first = (shard.index() / map.layout.nodes.len()).checked_rem(heirs.len());
             heirs.rotate_left(first.unwrap_or(0));
             for heir in heirs {
                 if self.may_take_over(replica, heir).await {
@@ -106,13 +110,13 @@ impl Cluster {
                 }
             }
         };
-        _ = timeout(HANDOVER_DEADLINE, join_all(self.replicas().map(leave).collect::<Vec<_>>()))
+        _ = timeout(HANDOVER_DEADLINE, join_all(map.replicas().map(leave).collect::<Vec<_>>()))
             .await;
     }
 
     /// Stops the replicas, and makes their commit marks durable.
     pub async fn close(&self) -> io::Result<()> {
-        for replica in self.replicas() {
+        for replica in self.map.load_full().replicas() {
             replica.stop().await;
         }
         self.log.write_durably(ShardId::default(), []).await

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::{Cluster, DEADLINE, calls::Call};
 use crate::{
     codec,
-    layout::{NodeId, ShardId},
+    layout::{Epoch, NodeId, ShardId},
     peer::{CallError, Lane},
     raft::WriteError,
     store::op::{Answer, Op},
@@ -28,11 +28,13 @@ const FORWARDING: Duration = Duration::from_millis(500);
 pub struct Ops {
     pub bytes: Bytes,
     pub count: usize,
+    /// Ops that belong to slots are answered with [`Answer::Moved`] unless the shard has this one.
+    pub tenure: Option<Epoch>,
 }
 
 impl Ops {
     pub fn one(op: &Op<'_>) -> Self {
-        Self { bytes: codec::encode(op), count: 1 }
+        Self { bytes: codec::encode(op), count: 1, tenure: None }
     }
 }
 
@@ -72,10 +74,10 @@ impl Cluster {
         let mut redirected = false;
         loop {
             let node = self.likely_leader(shard);
-            let outcome = if node == self.me {
-                here().await
-            } else {
-                self.forward(shard, node, there()).await
+            let outcome = match node {
+                Some(node) if node == self.me => here().await,
+                Some(node) => self.forward(shard, node, there()).await,
+                None => Err(Failure::Elsewhere(None)),
             };
             let hint = match outcome {
                 Ok(value) => {
@@ -86,13 +88,11 @@ impl Cluster {
                 Err(Failure::Elsewhere(_)) if Instant::now() >= patience => {
                     return Err(self.give_up(shard, Code::TryAgain));
                 }
-                Err(Failure::Elsewhere(hint)) => hint.filter(|&hint| hint != node),
+                Err(Failure::Elsewhere(hint)) => hint.filter(|&hint| Some(hint) != node),
             };
             // A replica learns of leaders from Raft.
-            let follows_hints = self.hosted(shard).is_none();
-            if follows_hints {
-                self.learn_leader(shard, hint);
-            }
+            let follows_hints = self.map().replica(shard).is_none();
+            self.learn_leader(shard, hint);
             redirected = follows_hints && hint.is_some() && !redirected;
             if !redirected {
                 self.pause(shard).await;
@@ -136,7 +136,7 @@ impl Cluster {
         shard: ShardId,
         ops: Ops,
     ) -> Result<Vec<Answer>, Failure> {
-        let hosted = self.hosted(shard).ok_or(Failure::Elsewhere(None))?;
+        let hosted = self.map().hosted(shard).cloned().ok_or(Failure::Elsewhere(None))?;
         let deadline = Instant::now() + DEADLINE;
         let mut applied = match timeout_at(deadline, hosted.proposer.submit(ops)).await {
             Ok(Ok(applied)) => applied,
@@ -145,7 +145,7 @@ impl Cluster {
             }
             Ok(Err(WriteError::Unknown)) | Err(_) => return Err(Failure::Unknown),
         };
-        for (op, stuck) in self.await_effects(shard, applied.waits, deadline).await {
+        for (op, stuck) in self.await_effects(&hosted, applied.waits, deadline).await {
             applied.answers[op] = self.give_up(stuck, Code::Unknown).into();
         }
         Ok(applied.answers)

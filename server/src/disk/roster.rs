@@ -8,27 +8,34 @@ use super::sealed;
 use crate::{
     codec,
     env::Disk,
-    layout::{Layout, NodeId},
+    layout::{Identity, Layout, NodeId},
 };
 
 pub const FILE: &str = "node";
-
-/// Drawn at random for each data directory, so a wiped node is a new node.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity(pub u128);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roster {
     pub identity: Identity,
     pub me: NodeId,
+    /// The deployment's first layout, which a founder's flags must give.
+    pub founding: Layout,
+    /// The latest that this node has heard of.
     pub layout: Layout,
+    /// Where a node that is no founder asked to join.
+    pub sponsor: Option<String>,
     /// The identity that each peer had when this node first met it.
     pub met: BTreeMap<NodeId, Identity>,
-    /// Every node of the cluster has accepted this one. Only then does it have a log, or a vote.
+    /// Every founder of the cluster has accepted this one, or it has been let in. Only then does it
+    /// have a log, or a vote.
     pub founded: bool,
 }
 
 impl Roster {
+    pub fn unfounded(identity: Identity, me: NodeId, layout: Layout) -> Self {
+        let (founding, met) = (layout.clone(), BTreeMap::new());
+        Self { identity, me, founding, layout, sponsor: None, met, founded: false }
+    }
+
     pub fn load(disk: &dyn Disk) -> io::Result<Option<Self>> {
         let names = disk.list()?;
         if names.iter().any(|name| name == FILE) {

@@ -48,6 +48,14 @@ pub(super) fn is_shards(name: &str) -> bool {
     name.starts_with("shard-")
 }
 
+/// Removes the files of a shard that the node no longer has.
+pub fn remove_all(disk: &dyn Disk, shard: ShardId) -> io::Result<()> {
+    let prefix = format!("shard-{shard}.");
+    let is_own = |name: &&String| name.starts_with(&prefix) && !sealed::is_temporary(name);
+    disk.list()?.iter().filter(is_own).try_for_each(|name| disk.remove(name))?;
+    disk.sync()
+}
+
 pub fn main_name(shard: ShardId) -> String {
     format!("shard-{shard}.snapshot")
 }

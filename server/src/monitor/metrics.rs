@@ -97,18 +97,17 @@ impl Report {
     }
 
     fn shards(&mut self, service: &Service, unready: &[ShardId]) {
-        let cluster = &service.cluster;
+        let map = service.cluster.map();
         let mut each = |name, help, read: &dyn Fn(&Replica) -> u64| {
             let sample =
                 |replica: &Replica| (label("shard", replica.id()), Sample::Gauge(read(replica)));
-            self.family(name, help, cluster.replicas().map(sample));
+            self.family(name, help, map.replicas().map(sample));
         };
-        let leads = |replica: &Replica| replica.witness().mark.is_some();
         let applied = |replica: &Replica| replica.progress().applied.map_or(0, |id| id.index);
         each("shard_ready", "1 if this replica can serve a strong read", &|replica| {
             (!unready.contains(&replica.id())).into()
         });
-        each("shard_leader", "1 if this replica leads", &|replica| leads(replica).into());
+        each("shard_leader", "1 if this replica leads", &|replica| replica.leads().into());
         each("shard_term", "The replica's Raft term", &|replica| replica.witness().term);
         each("shard_applied_index", "The last log entry applied", &applied);
         each("shard_tweets", "Tweets held", &|replica| replica.progress().usage.tweets as u64);
@@ -117,14 +116,14 @@ impl Report {
         });
 
         let (mut lags, mut silent) = (Vec::new(), Vec::new());
-        for replica in cluster.replicas().filter(|replica| leads(replica)) {
+        for replica in map.replicas().filter(|replica| replica.leads()) {
             let (shard, live) = (label("shard", replica.id()), replica.live_followers());
-            for &(node, last) in &live {
-                let labels = [shard.clone(), label("follower", cluster.layout.addr(node))].concat();
+            for &(seat, last) in &live {
+                let labels =
+                    [shard.clone(), label("follower", map.layout.addr(seat.node))].concat();
                 lags.push((labels, Sample::Gauge(applied(replica).saturating_sub(last))));
             }
-            let missing =
-                cluster.layout.replicas(replica.id()).len().saturating_sub(1 + live.len());
+            let missing = map.layout.holders(replica.id()).len().saturating_sub(1 + live.len());
             silent.push((shard, Sample::Gauge(missing as u64)));
         }
         self.family("shard_lag_entries", "On a leader, the entries that a follower lacks", lags);

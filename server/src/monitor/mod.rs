@@ -129,8 +129,8 @@ impl Monitor {
 
 /// The shards whose replicas on this node could not serve a strong read now.
 async fn unready_shards(cluster: &Cluster) -> Vec<ShardId> {
-    let hosted = || cluster.replicas().map(|replica| replica.id());
     let view = cluster.view(Consistency::Strong);
+    let hosted = || view.map.replicas().map(|replica| replica.id());
     view.prepare(|| hosted().collect()).await;
     hosted().filter(|&shard| view.here(shard).is_none()).collect()
 }

@@ -33,7 +33,7 @@ const PEER_DEADLINE: Duration = Duration::from_secs(1);
 /// could cost a shard its quorum.
 pub async fn turn_away(service: &Service, mut socket: Socket) -> io::Result<()> {
     let (cluster, mut first) = (&service.cluster, [0; peer::KNOCK.len()]);
-    if !cluster.layout.is_lone() {
+    if !cluster.map().is_lone {
         _ = timeout(PEER_DEADLINE, socket.read_exact(&mut first)).await;
     }
     let mut reply = Replies::default();

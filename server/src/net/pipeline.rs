@@ -113,10 +113,13 @@ impl<'a> Pipeline<'a> {
 
     async fn reads(&mut self, reads: &[&Read<'_>]) -> io::Result<()> {
         let service = self.service;
-        let reading = service.begin_reads(self.session.consistency, reads).await;
-        for together in reads.chunks(READS_TOGETHER) {
+        let mut reading = service.begin_reads(self.session.consistency, reads).await;
+        for (nth, together) in reads.chunks(READS_TOGETHER).enumerate() {
+            if nth > 0 && reading.view.is_outdated() {
+                reading = Box::pin(service.begin_reads(self.session.consistency, reads)).await;
+            }
             if together.len() > 1 {
-                if !service.cluster.hosts_all() && together.iter().all(|read| is_small(read)) {
+                if !reading.view.map.hosts_all() && together.iter().all(|read| is_small(read)) {
                     Box::pin(self.reads_at_once(&reading, together)).await?;
                     continue;
                 }

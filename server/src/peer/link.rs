@@ -116,7 +116,7 @@ impl Link {
 }
 
 async fn dial_and_run(doorman: Arc<Doorman>, node: NodeId, state: Arc<watch::Sender<State>>) {
-    let addr = doorman.layout().addr(node);
+    let addr = doorman.layout().addr(node).to_owned();
     let cause = match doorman.dial(node).await {
         Ok((socket, inbound)) => {
             let calls = Mutex::new(Some(Calls::default()));

@@ -6,18 +6,21 @@
 
 mod frame;
 mod handshake;
+mod joining;
 mod link;
 mod serve;
 mod time;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use self::link::Link;
 pub use self::{
     handshake::{DialError, Doorman, KNOCK},
+    joining::{JoinError, Welcome, ask_to_join},
     link::{Connection, Reply},
     serve::{Handler, serve},
     time::AgreedTime,
@@ -54,19 +57,22 @@ pub enum CallError {
 
 pub struct Peers {
     pub doorman: Arc<Doorman>,
-    links: Vec<[Link; 2]>,
+    links: Mutex<BTreeMap<NodeId, Arc<[Link; 2]>>>,
 }
 
 impl Peers {
     pub fn new(doorman: Arc<Doorman>) -> Self {
-        let link = |node| Link::new(doorman.clone(), node);
-        let links = doorman.layout().node_ids().map(|node| [link(node), link(node)]).collect();
-        Self { doorman, links }
+        Self { doorman, links: Mutex::default() }
+    }
+
+    fn links(&self, node: NodeId) -> Arc<[Link; 2]> {
+        let link = |_| Link::new(self.doorman.clone(), node);
+        self.links.lock().entry(node).or_insert_with(|| std::array::from_fn(link).into()).clone()
     }
 
     /// Calls that are started on one connection reach the peer in that order.
     pub async fn connect(&self, node: NodeId, lane: Lane) -> Result<Arc<Connection>, CallError> {
-        self.links[node.index()][lane as usize].connect().await
+        self.links(node)[lane as usize].connect().await
     }
 
     /// Ends when the peer answers or falls silent.

@@ -4,13 +4,19 @@ use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, poll_immediate};
+use roostdb_protocol::Error;
 use tokio::task::{JoinSet, unconstrained};
 
 use super::{
     Peers,
     frame::{Outbound, PING},
+    handshake::Caller,
 };
-use crate::{codec, env::Socket};
+use crate::{
+    codec,
+    env::Socket,
+    layout::{Applicant, Layout},
+};
 
 /// A caller pings every second, so one that is silent for this long has gone.
 const IDLE: Duration = Duration::from_secs(30);
@@ -21,12 +27,21 @@ pub trait Handler: Send + Sync {
     /// The futures of one connection are first polled in the order of their calls. An error closes
     /// the connection.
     fn handle(self: Arc<Self>, request: Bytes) -> BoxFuture<'static, io::Result<Bytes>>;
+
+    /// Gives a layout that has the applicant in it.
+    fn sponsor(self: Arc<Self>, applicant: Applicant) -> BoxFuture<'static, Result<Layout, Error>>;
 }
 
 /// Takes over a connection whose `PEER` has been answered, until it ends.
 pub async fn serve(peers: &Peers, mut socket: Socket, handler: Arc<dyn Handler>) -> io::Result<()> {
-    let (caller, mut inbound) = peers.doorman.admit(&mut socket).await?;
-    peers.links[caller.index()].iter().for_each(|link| link.forget_failure());
+    let (caller, mut inbound) = match peers.doorman.admit(&mut socket).await? {
+        Caller::Peer(node, inbound) => (node, inbound),
+        Caller::Applicant(applicant) => {
+            let layout = handler.sponsor(applicant).await;
+            return peers.doorman.welcome(&mut socket, layout).await;
+        }
+    };
+    peers.links(caller).iter().for_each(|link| link.forget_failure());
     let (mut reader, writer) = tokio::io::split(socket);
     let outbound = Outbound::default();
     let answer = |call, bytes: Bytes| outbound.push(call, |out| out.extend_from_slice(&bytes));

@@ -105,7 +105,7 @@ mod tests {
         let (dir, cuts) = (tempfile::tempdir().unwrap(), Cuts::default());
         let disk: Arc<dyn Disk> = Arc::new(Directory::lock(dir.path()).unwrap());
         let layout = Topology::single(vec!["host:1".into()], None).lay_out().unwrap();
-        let shard = Shard::new(ShardId(0), &Settings::default().setup(&layout));
+        let shard = Shard::new(ShardId(0), &Settings::default().setup(&layout, &layout));
         (1..=2).for_each(|token| cuts.keep(token, ShardId(0), shard.freeze(), disk.clone()));
         let kept = || [1, 2].map(|token| cuts.find(token, |_| ()).is_some());
         sleep(CUT_LEASE * 2 / 3).await;

@@ -5,7 +5,7 @@ use std::{
     io,
     sync::{
         Arc, PoisonError,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -22,11 +22,11 @@ use tokio::sync::watch;
 use super::{cuts::Cuts, types::Types};
 use crate::{
     disk::{
-        log::{Log, LogId},
+        log::{Log, LogId, Members},
         snapshot::{Position, Stored},
     },
     env::{Disk, offload},
-    layout::ShardId,
+    layout::{Epoch, Seat, ShardId},
     store::{
         DiskRead, Frozen, Setup, Shard, Usage,
         op::{Applied, Batch},
@@ -41,12 +41,18 @@ const KEPT_CHECKSUMS: usize = 8;
 pub struct Progress {
     pub applied: Option<LogId>,
     pub feed_end: u64,
+    pub tenure: Epoch,
     pub usage: Usage,
 }
 
 /// What the machine shares with the rest of the node.
 pub struct Shared {
     pub id: ShardId,
+    pub seat: Seat,
+    /// As of the last entry applied, and the entry that set them.
+    pub members: Mutex<(Arc<Members>, Option<LogId>)>,
+    /// The members count this replica among their voters, so it has caught up.
+    pub is_voter: AtomicBool,
     pub setup: Setup,
     pub disk: Arc<dyn Disk>,
     pub log: Arc<Log>,
@@ -57,7 +63,8 @@ pub struct Shared {
     pub feed_end: AtomicU64,
     pub snapshot: Mutex<Option<Stored>>,
     /// Held while a snapshot is written, so that an older one never replaces a newer.
-    saving: tokio::sync::Mutex<()>,
+    /// It says whether the replica has been given up, and may write no more.
+    pub saving: tokio::sync::Mutex<bool>,
     /// How many views have been taken for snapshots, and the number of the last that was saved.
     pub views: AtomicU64,
     pub builds: watch::Sender<u64>,
@@ -98,10 +105,18 @@ impl Shared {
 
     fn publish(&self, applied: Option<LogId>) {
         let shard = self.read();
-        let (feed_end, usage) = (shard.feed_end(), shard.usage());
+        let (feed_end, tenure, usage) = (shard.feed_end(), shard.tenure(), shard.usage());
         self.feed_end.store(feed_end, Ordering::Release);
         self.resident_from.store(usage.resident_from.0, Ordering::Relaxed);
-        self.progress.send_replace(Progress { applied, feed_end, usage });
+        self.progress.send_replace(Progress { applied, feed_end, tenure, usage });
+    }
+
+    /// It comes before the progress that it belongs to.
+    fn publish_members(&self, Position { members, members_at, .. }: &Position) {
+        *self.members.lock() = (members.clone().into(), *members_at);
+        if members_at.is_some() {
+            self.is_voter.store(members.is_voter(self.seat), Ordering::Release);
+        }
     }
 
     /// For a change to where the data is kept, which no entry makes.
@@ -131,7 +146,10 @@ impl Shared {
 
     /// Gives the newest snapshot, which is this one unless a later one got there first.
     async fn save(&self, position: Position, view: Frozen) -> io::Result<Stored> {
-        let _turn = self.saving.lock().await;
+        let is_retired = self.saving.lock().await;
+        if *is_retired {
+            return Err(io::Error::other("the replica has been given up"));
+        }
         let current = self.snapshot.lock().clone();
         if let Some(newer) = current.filter(|current| current.position().applied > position.applied)
         {
@@ -163,7 +181,13 @@ impl Shared {
 
 impl Machine {
     /// Blocks while it loads the shard's snapshot.
-    pub fn open(id: ShardId, setup: Setup, disk: Arc<dyn Disk>, log: Arc<Log>) -> io::Result<Self> {
+    pub fn open(
+        id: ShardId,
+        seat: Seat,
+        setup: Setup,
+        disk: Arc<dyn Disk>,
+        log: Arc<Log>,
+    ) -> io::Result<Self> {
         let (stored, shard) =
             Stored::find(&disk, id, &setup, log.inspect(id, |log| log.purged))?.unzip();
         let position = stored.as_ref().map(|stored| stored.position().clone()).unwrap_or_default();
@@ -172,7 +196,10 @@ impl Machine {
             progress: watch::Sender::default(),
             feed_end: AtomicU64::new(0),
             snapshot: Mutex::new(stored),
-            saving: tokio::sync::Mutex::new(()),
+            saving: false.into(),
+            members: Mutex::default(),
+            is_voter: false.into(),
+            seat,
             views: 0.into(),
             builds: watch::Sender::default(),
             resident_from: 0.into(),
@@ -183,6 +210,7 @@ impl Machine {
             disk,
             log,
         });
+        shared.publish_members(&position);
         shared.publish(position.applied);
         Ok(Self { shared, position })
     }
@@ -221,6 +249,7 @@ impl RaftStateMachine<Types> for Machine {
                 EntryPayload::Membership(members) => {
                     self.position.members = members.into();
                     self.position.members_at = self.position.applied;
+                    self.shared.publish_members(&self.position);
                     Applied::default()
                 }
             };
@@ -257,6 +286,7 @@ impl RaftStateMachine<Types> for Machine {
         let shard = offload(&*shared.disk, load).await?;
         shared.save(self.position.clone(), shard.freeze()).await?;
         let old = std::mem::replace(&mut *shared.write(), shard);
+        shared.publish_members(&self.position);
         shared.publish(self.position.applied);
         shared.disk.spawn(Box::new(move || drop(old)));
         Ok(())

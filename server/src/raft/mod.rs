@@ -7,6 +7,7 @@
 mod cuts;
 mod log_store;
 mod machine;
+mod members;
 mod network;
 mod replica;
 #[cfg(test)]
@@ -16,6 +17,7 @@ mod types;
 
 pub use cuts::CUT_LEASE;
 pub use machine::Progress;
+pub use members::{MemberChange, vacate};
 // For the tests that pin the peer format.
 pub use replica::{Host, Mark, Replica, Witness, WriteError};
 #[doc(hidden)]

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{machine::SnapshotData, transfer, types::Types};
 use crate::{
     env::Disk,
-    layout::{NodeId, ShardId},
+    layout::{Seat, ShardId},
     peer::{Lane, Peers, Topic},
 };
 
@@ -76,19 +76,19 @@ pub struct Dialler {
 
 pub struct Remote {
     pub dialler: Dialler,
-    node: NodeId,
+    seat: Seat,
     lane: Lane,
 }
 
 impl RaftNetworkFactory<Types> for Dialler {
     type Network = Remote;
 
-    async fn new_client(&mut self, node: NodeId, _: &EmptyNode) -> Remote {
-        Remote { dialler: self.clone(), node, lane: Lane::Bulk }
+    async fn new_client(&mut self, seat: Seat, _: &EmptyNode) -> Remote {
+        Remote { dialler: self.clone(), seat, lane: Lane::Bulk }
     }
 
-    async fn new_heartbeat_client(&mut self, node: NodeId, _: &EmptyNode) -> Remote {
-        Remote { dialler: self.clone(), node, lane: Lane::Urgent }
+    async fn new_heartbeat_client(&mut self, seat: Seat, _: &EmptyNode) -> Remote {
+        Remote { dialler: self.clone(), seat, lane: Lane::Urgent }
     }
 }
 
@@ -103,8 +103,8 @@ impl Remote {
         lane: Lane,
         call: Call,
     ) -> Result<A, Unreachable<Types>> {
-        let request = (Topic::Raft, self.dialler.shard, call);
-        let answer = self.dialler.peers.call::<Answer<A>>(self.node, lane, &request).await;
+        let request = (Topic::Raft, self.dialler.shard, self.seat, call);
+        let answer = self.dialler.peers.call::<Answer<A>>(self.seat.node, lane, &request).await;
         answer.map_err(unreachable)?.map_err(unreachable)
     }
 }
@@ -132,9 +132,10 @@ impl RaftNetworkV2<Types> for Remote {
     {
         Box::pin(async move {
             let Dialler { peers, shard, .. } = &self.dialler;
-            let connection = peers.connect(self.node, self.lane).await.map_err(unreachable)?;
+            let seat = self.seat;
+            let connection = peers.connect(self.seat.node, self.lane).await.map_err(unreachable)?;
             let answers = requests.map(move |request| {
-                let reply = connection.start(&(Topic::Raft, shard, Call::Append(request)));
+                let reply = connection.start(&(Topic::Raft, shard, seat, Call::Append(request)));
                 async {
                     let answer = reply.map_err(unreachable)?.decode::<Answer<Appended>>().await;
                     Ok(answer.map_err(unreachable)?.map_err(unreachable)?.result())

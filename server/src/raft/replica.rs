@@ -1,7 +1,6 @@
 //! The node's handle on one replica.
 
 use std::{
-    collections::BTreeMap,
     io,
     ops::Deref,
     sync::{Arc, atomic::Ordering},
@@ -10,7 +9,7 @@ use std::{
 
 use bytes::Bytes;
 use openraft::{
-    Config, EmptyNode, Raft, SnapshotPolicy,
+    Config, Raft, SnapshotPolicy,
     async_runtime::watch::WatchReceiver,
     errors::{ClientWriteError, RaftError},
 };
@@ -28,9 +27,9 @@ use super::{
 };
 use crate::{
     codec,
-    disk::log::{Log, Vote},
+    disk::log::{Change, Log, Vote},
     env::{Disk, offload},
-    layout::{NodeId, ShardId},
+    layout::{Epoch, NodeId, Seat, ShardId},
     peer::Peers,
     store::{
         Chore, DiskRead, Setup, Shard,
@@ -50,9 +49,8 @@ pub struct Host {
 }
 
 pub struct Replica {
-    me: NodeId,
-    raft: Raft<Types, Machine>,
-    shared: Arc<Shared>,
+    pub(super) raft: Raft<Types, Machine>,
+    pub(super) shared: Arc<Shared>,
     votes: watch::Sender<Option<Vote>>,
     /// A leader that restarts may have applied more before than it has now, so it counts as leading
     /// only in a later term.
@@ -65,6 +63,7 @@ pub struct Replica {
 pub struct Mark {
     pub index: u64,
     pub feed: u64,
+    pub tenure: Epoch,
 }
 
 /// What one replica says in a barrier round.
@@ -86,11 +85,13 @@ pub enum WriteError {
 
 impl Progress {
     pub fn mark(&self) -> Option<Mark> {
-        self.applied.map(|id| Mark { index: id.index, feed: self.feed_end })
+        self.applied.map(|id| Mark { index: id.index, feed: self.feed_end, tenure: self.tenure })
     }
 
     pub fn has_reached(&self, mark: Mark) -> bool {
-        self.mark().is_some_and(|own| own.index >= mark.index && own.feed >= mark.feed)
+        self.mark().is_some_and(|own| {
+            own.index >= mark.index && own.feed >= mark.feed && own.tenure >= mark.tenure
+        })
     }
 }
 
@@ -117,28 +118,27 @@ fn config(heartbeat: Duration) -> io::Result<Config> {
 
 impl Replica {
     /// Loads the snapshot and replays the committed entries after it.
-    pub async fn open(shard: ShardId, host: &Host) -> io::Result<Self> {
+    pub async fn open(shard: ShardId, seat: Seat, host: &Host) -> io::Result<Self> {
         let Host { setup, disk, log, peers, heartbeat } = host.clone();
-        let (me, store) = (peers.doorman.me(), LogStore::new(shard, log.clone()));
+        if log.inspect(shard, |log| log.seat).is_none() {
+            log.write(shard, [Change::Seat(seat.since)], || ());
+        }
+        let (store, layout) = (LogStore::new(shard, log.clone()), peers.doorman.layout());
         // A restored shard has its voters already, and must not campaign before its node is founded.
-        let enable_elect =
-            peers.doorman.layout().origin.is_none() || peers.doorman.is_founded().await;
+        let enable_elect = layout.origin.is_none() || peers.doorman.is_founded().await;
         let config = Config { enable_elect, ..config(heartbeat)? };
         let dialler = Dialler { peers, disk: disk.clone(), shard };
-        let machine = offload(&*host.disk, move || Machine::open(shard, setup, disk, log)).await?;
+        let machine =
+            offload(&*host.disk, move || Machine::open(shard, seat, setup, disk, log)).await?;
         let (shared, votes) = (machine.shared.clone(), store.votes.clone());
+        if shared.members.lock().1.is_none() {
+            let is_founder = layout.shards[shard.index()].founders.contains(&seat);
+            shared.is_voter.store(is_founder, Ordering::Release);
+        }
         let first_term = votes.borrow().map_or(0, |vote| vote.term) + 1;
-        let raft = Raft::new(me, Arc::new(config), dialler, store, machine).await;
+        let raft = Raft::new(seat, Arc::new(config), dialler, store, machine).await;
         let raft = raft.map_err(io::Error::other)?;
-        Ok(Self { me, raft, shared, votes, first_term, inbox: Inbox::default() })
-    }
-
-    /// Starts the group, unless it has started. Any number of its founders may do this.
-    pub async fn found(&self, voters: &[NodeId]) {
-        let voters: BTreeMap<_, _> = voters.iter().map(|&node| (node, EmptyNode {})).collect();
-        self.raft.runtime_config().elect(true);
-        // The errors are that it has started, and those that `failure` reports.
-        _ = self.raft.initialize(voters).await;
+        Ok(Self { raft, shared, votes, first_term, inbox: Inbox::default() })
     }
 
     /// Ends if Raft stops, as it does when the disk fails.
@@ -197,9 +197,18 @@ impl Replica {
         self.shared.page_in(read).await.map_err(|error| Code::TryAgain.because(error.to_string()))
     }
 
-    /// Runs a query's steps, and lets writers and other tasks in between them.
+    /// Runs a query's steps, and lets writers and other tasks in between them. It gives the shard's
+    /// tenure if that is not the one expected.
     #[inline]
-    pub async fn query<T>(&self, mut step: impl FnMut(&Shard) -> Step<T>) -> Result<T, Error> {
+    pub async fn query<T>(
+        &self,
+        expected: Option<Epoch>,
+        mut step: impl FnMut(&Shard) -> Step<T>,
+    ) -> Result<Result<T, Epoch>, Error> {
+        let mut step = |shard: &Shard| match shard.tenure() {
+            tenure if expected.is_some_and(|it| it != tenure) => Step::Done(Err(tenure)),
+            _ => step(shard).map(Ok),
+        };
         loop {
             let read = match step(&self.read()) {
                 Step::Done(answer) => return Ok(answer),
@@ -236,20 +245,25 @@ impl Replica {
 
     /// The last leader that this replica has heard of, unless an election has begun since.
     pub fn leader(&self) -> Option<NodeId> {
-        self.votes.borrow().filter(|vote| vote.committed).map(|vote| vote.node)
+        self.votes.borrow().filter(|vote| vote.committed).map(|vote| vote.node.node)
     }
 
     pub fn witness(&self) -> Witness {
         let (progress, vote) = (self.progress(), *self.votes.borrow());
         let term = vote.map_or(0, |vote| vote.term);
-        let leader = vote.filter(|vote| vote.committed).map(|vote| vote.node);
+        let leader = vote.filter(|vote| vote.committed).map(|vote| vote.node.node);
         let is_current =
             term >= self.first_term && progress.applied.is_some_and(|id| id.term == term);
         Witness {
             term,
             leader,
-            mark: progress.mark().filter(|_| leader == Some(self.me) && is_current),
+            mark: progress.mark().filter(|_| leader == Some(self.seat().node) && is_current),
         }
+    }
+
+    /// Whether it leads, and has applied an entry of its own term.
+    pub fn leads(&self) -> bool {
+        self.witness().mark.is_some()
     }
 
     /// Ends once the batch is committed and applied here.
@@ -261,23 +275,6 @@ impl Replica {
             }
             Err(_) => Err(WriteError::Unknown),
         }
-    }
-
-    /// On a leader, the followers that answer promptly, with the last entry that each has.
-    pub fn live_followers(&self) -> Vec<(NodeId, u64)> {
-        let recently = Duration::from_millis(self.raft.config().election_timeout_min);
-        let metrics = self.raft.metrics();
-        let metrics = metrics.borrow_watched();
-        let answers = |node| {
-            let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&node)?);
-            node != self.me && heard.is_some_and(|at| openraft::Instant::elapsed(&*at) < recently)
-        };
-        let matched = metrics.replication.iter().flatten().filter(|(node, _)| answers(**node));
-        matched.filter_map(|(&node, last)| Some((node, last.as_ref()?.index))).collect()
-    }
-
-    pub async fn hand_over(&self, to: NodeId) {
-        _ = self.raft.trigger().transfer_leader(to).await;
     }
 
     /// The size of the last snapshot without its segments: about what the next one will write.

@@ -12,12 +12,9 @@ use tempfile::TempDir;
 use super::{log_store::LogStore, machine::Machine, types::Types};
 use crate::{
     codec,
-    disk::{
-        log::{Body, Entry, Files, Log, LogId},
-        roster::Identity,
-    },
+    disk::log::{Body, Entry, Files, Log, LogId},
     env::Directory,
-    layout::{NodeId, ShardId, Topology},
+    layout::{Identity, NodeId, Placement, Seat, ShardId},
     store::{
         Setup,
         op::{Answer, Applied, Batch, Op},
@@ -25,9 +22,9 @@ use crate::{
     },
 };
 
-impl From<u64> for NodeId {
+impl From<u64> for Seat {
     fn from(node: u64) -> Self {
-        Self(node as u32)
+        NodeId(node as u32).founding_seat()
     }
 }
 
@@ -41,15 +38,14 @@ impl StoreBuilder<Types, LogStore, Machine, TempDir> for Fresh {
         files.create().unwrap();
         let (log, flusher) = Log::open(files, 0).unwrap();
         tokio::spawn(flusher.run());
-        let placement = Topology::single(vec!["a:1".into()], None).lay_out().unwrap().placement();
         let setup = Setup {
-            placement: placement.into(),
+            placement: Placement::default(),
             stream_cap: 4,
             segment_bytes: 256,
             feed_events: 4,
             resident_bytes: 0,
         };
-        let machine = Machine::open(ShardId(0), setup, disk, log.clone()).unwrap();
+        let machine = Machine::open(ShardId(0), Seat::default(), setup, disk, log.clone()).unwrap();
         Ok((dir, LogStore::new(ShardId(0), log), machine))
     }
 }

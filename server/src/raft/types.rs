@@ -12,7 +12,7 @@ use crate::{
         log::{Body, Entry, LogId, Members, Vote},
         snapshot::Position,
     },
-    layout::NodeId,
+    layout::Seat,
     store::op::{Applied, Batch},
 };
 
@@ -20,9 +20,9 @@ openraft::declare_raft_types!(
     pub Types:
         D = Batch,
         R = Applied,
-        NodeId = NodeId,
+        NodeId = Seat,
         Node = EmptyNode,
-        LeaderId = LeaderId<u64, NodeId>,
+        LeaderId = LeaderId<u64, Seat>,
         ErrorSource = openraft::AnyError,
 );
 

@@ -7,7 +7,7 @@ use roostdb_protocol::{Code, Error, Id, IdKind, command::Consistency, limits::MA
 
 use super::Service;
 use crate::{
-    layout::ShardId,
+    layout::{Epoch, Placement, ShardId},
     store::{
         allocator::could_be_posted,
         op::{Answer, Op},
@@ -16,12 +16,17 @@ use crate::{
 };
 
 /// For an allocating shard and a tweet's shard: every post below this ID has arrived, and no later
-/// one will be below it.
+/// one will be below it. It holds for the slots that the second had in that epoch.
 #[derive(Default)]
-pub struct Fences(Mutex<BTreeMap<(ShardId, ShardId), Id>>);
+pub struct Fences(Mutex<BTreeMap<(ShardId, ShardId), (Epoch, Id)>>);
 
 impl Service {
-    pub(super) async fn check_put(&self, id: Id, kind: IdKind) -> Result<(), Error> {
+    pub(super) async fn check_put(
+        &self,
+        id: Id,
+        kind: IdKind,
+        placement: &Placement,
+    ) -> Result<(), Error> {
         let dated_ms = kind.layout().map_or(id.parts(), |layout| layout.decode(id)).time_ms;
         let now_ms = self.cluster.now_ms();
         if dated_ms > now_ms + MAX_CLOCK_SKEW.as_millis() as u64 && !self.may_have_given(id).await?
@@ -32,7 +37,7 @@ impl Service {
                 (dated_ms - now_ms) / 1000
             )));
         }
-        self.fence(id).await
+        self.fence(id, placement).await
     }
 
     /// An allocator runs ahead after its clock steps back. And Instagram's layout, read as
@@ -40,9 +45,8 @@ impl Service {
     async fn may_have_given(&self, id: Id) -> Result<bool, Error> {
         let view = self.cluster.view(Consistency::Strong);
         for kind in [IdKind::Twitter, IdKind::Instagram] {
-            let worker = kind
-                .layout()
-                .and_then(|layout| self.cluster.placement.worker(layout.decode(id).worker));
+            let worker =
+                kind.layout().and_then(|layout| view.placement().worker(layout.decode(id).worker));
             if let Some(worker) = worker
                 && view.ask(worker, MayHaveGiven { kind, id }).await?
             {
@@ -53,23 +57,29 @@ impl Service {
     }
 
     /// Makes sure that a `PUT` or a `DEL` cannot meet a post with the same ID on its way.
-    pub(super) async fn fence(&self, id: Id) -> Result<(), Error> {
-        let (cluster, home) = (&self.cluster, self.cluster.placement.of_id(id));
-        let worker = cluster.placement.worker(id.parts().worker);
+    pub(super) async fn fence(&self, id: Id, placement: &Placement) -> Result<(), Error> {
+        let (cluster, home, epoch) = (&self.cluster, placement.of_id(id), placement.epoch());
+        let worker = placement.worker(id.parts().worker);
         let Some(worker) = worker.filter(|&worker| worker != home && could_be_posted(id)) else {
             return Ok(());
         };
-        let is_known = || cluster.replica(home).is_some_and(|replica| replica.read().knows(id));
-        if self.fences.0.lock().get(&(worker, home)).is_some_and(|&fenced| id < fenced)
+        let is_known =
+            || cluster.map().replica(home).is_some_and(|replica| replica.read().knows(id));
+        if self
+            .fences
+            .0
+            .lock()
+            .get(&(worker, home))
+            .is_some_and(|&(at, fenced)| at == epoch && id < fenced)
             || is_known()
         {
             return Ok(());
         }
         match cluster.write_one(worker, &Op::Fence(id)).await {
-            Ok(Answer::Id(fenced)) => {
+            Ok(Answer::Fenced(fenced, epoch)) => {
                 let mut fences = self.fences.0.lock();
                 let known = fences.entry((worker, home)).or_default();
-                *known = fenced.max(*known);
+                *known = (epoch, fenced).max(*known);
                 Ok(())
             }
             // A fence changes nothing that a client can see.

@@ -39,7 +39,7 @@ impl Service {
         match *command {
             Ids::Next { kind, count } if kind.layout().is_some() => {
                 let cluster = &self.cluster;
-                let is_away = !cluster.layout.is_lone()
+                let is_away = !cluster.map().is_lone
                     && cluster.leader(cluster.mint_of(kind)) != Some(cluster.me);
                 self.count_forwarded(is_away.into());
                 let ids = cluster.next_ids(kind, count.unwrap_or(1)).await?;

@@ -37,7 +37,7 @@ impl Service {
     }
 
     fn sum(&self, part: fn(&Usage) -> usize) -> usize {
-        self.cluster.replicas().map(|replica| part(&replica.progress().usage)).sum()
+        self.cluster.total(part)
     }
 
     pub(super) fn info(&self, session: &Session, wanted: &[&[u8]]) -> String {
@@ -52,7 +52,7 @@ impl Service {
         sizes.extend(kinds.iter().map(|&(kind, bytes)| (format!("memory_{kind}"), bytes)));
         let memory: Vec<(&str, &dyn Display)> =
             sizes.iter().map(|(name, bytes)| (name.as_str(), bytes as _)).collect();
-        let led = cluster.replicas().filter(|replica| replica.witness().mark.is_some()).count();
+        let led = cluster.map().replicas().filter(|replica| replica.leads()).count();
         let sections: [Section; 6] = [
             (
                 "Server",
@@ -84,7 +84,7 @@ impl Service {
                 "Cluster",
                 &[
                     ("cluster_enabled", &1),
-                    ("shards_hosted", &cluster.replicas().count()),
+                    ("shards_hosted", &cluster.map().replicas().count()),
                     ("shards_led", &led),
                     ("elections", &cluster.elections()),
                 ],

@@ -9,6 +9,7 @@ mod plan;
 mod reads;
 mod rolls;
 mod session;
+mod submit;
 mod tweets;
 mod writes;
 

@@ -11,10 +11,11 @@ use roostdb_protocol::{
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Service;
+use super::{Service, reads::by_home};
 use crate::{
+    cluster::Ops,
     codec,
-    layout::ShardId,
+    layout::{Placement, ShardId},
     store::{
         not_found,
         op::{Content, Links, Op, PostKey, Targets},
@@ -36,7 +37,13 @@ pub struct Planned {
 }
 
 impl Plan {
-    fn add(&mut self, home: ShardId, op: &Op<'_>) -> Planned {
+    pub fn into_ops(self, placement: &Placement) -> impl Iterator<Item = (ShardId, Ops)> {
+        self.0.into_iter().map(|(home, (bytes, count))| {
+            (home, Ops { bytes: bytes.into(), count, tenure: Some(placement.tenure(home)) })
+        })
+    }
+
+    pub fn add(&mut self, home: ShardId, op: &Op<'_>) -> Planned {
         let (bytes, count) = self.0.entry(home).or_default();
         codec::append(op, bytes);
         *count += 1;
@@ -168,7 +175,7 @@ impl Service {
         last: &mut Option<(Id, Subject)>,
         plan: &mut Plan,
     ) -> Result<Planned, Error> {
-        let placement = &self.cluster.placement;
+        let placement = reading.view.placement();
         let (home, op) = match *write {
             Write::Post { ref draft, key, queued } => {
                 let key = key.map(|key| PostKey { key, content: xxh3_64(&codec::encode(draft)) });
@@ -191,7 +198,7 @@ impl Service {
                 };
             }
             Write::Put { id, kind, ref draft, time_ms } => {
-                Box::pin(self.check_put(id, kind)).await?;
+                Box::pin(self.check_put(id, kind, placement)).await?;
                 let subjects = Subjects::of(reading, draft).await?;
                 let (content, originals) =
                     (subjects.content(draft, links(draft)), subjects.originals());
@@ -200,7 +207,7 @@ impl Service {
                 );
             }
             Write::DeleteTweet(id) => {
-                Box::pin(self.fence(id)).await?;
+                Box::pin(self.fence(id, placement)).await?;
                 (placement.of_id(id), Op::DeleteTweet(id))
             }
             Write::Repost { user, id, adds } => {
@@ -243,8 +250,7 @@ impl Service {
             }
             Write::Increment { key, by } => (placement.of_name(key), Op::Increment { key, by }),
             Write::DeleteKeys(ref keys) => {
-                let homes = self
-                    .by_home(keys)
+                let homes = by_home(placement, keys)
                     .flat_map(|(home, keys)| plan.add(home, &Op::DeleteKeys(keys)).homes);
                 return Ok(Planned { homes: homes.collect(), refusal: None });
             }

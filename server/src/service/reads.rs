@@ -15,8 +15,8 @@ use super::{
     tweets::{Form, thread, tweets},
 };
 use crate::{
-    cluster::ShardSet,
-    layout::ShardId,
+    cluster::{Chase, Map, ShardSet, is_moved},
+    layout::{Placement, ShardId},
     store::{Shard, query},
     timeline::Reading,
 };
@@ -25,19 +25,20 @@ impl Service {
     /// Passes the barrier for a run of reads.
     pub async fn begin_reads(&self, consistency: Consistency, reads: &[&Read<'_>]) -> Reading<'_> {
         let reading = Reading::new(self.cluster.view(consistency), &self.lists);
+        let (map, placement) = (&reading.view.map, reading.view.placement());
         let touched = || {
             if reads.iter().any(|read| matches!(read, Read::Page(..))) {
-                return self.cluster.layout.shard_ids().collect();
+                return map.layout.shard_ids().collect();
             }
             let mut shards = ShardSet::default();
-            reads.iter().for_each(|read| self.homes(read, |home| shards.insert(home)));
+            reads.iter().for_each(|read| Self::homes(placement, read, |home| shards.insert(home)));
             shards
         };
         reading.view.prepare(touched).await;
-        if !self.cluster.hosts_all() {
+        if !map.hosts_all() {
             let is_away = |read: &&&Read| {
                 let mut away = false;
-                self.homes(read, |home| away |= self.cluster.replica(home).is_none());
+                Self::homes(placement, read, |home| away |= map.replica(home).is_none());
                 away
             };
             self.count_forwarded(reads.iter().filter(is_away).count());
@@ -49,7 +50,7 @@ impl Service {
     pub fn expect(&self, reading: &Reading<'_>, reads: &[&Read<'_>]) {
         let (mut readers, mut users, mut keys) =
             (SmallVec::<[_; 16]>::new(), SmallVec::<[_; 16]>::new(), SmallVec::<[_; 16]>::new());
-        let home = |name| self.cluster.placement.of_name(name);
+        let home = |name| reading.view.placement().of_name(name);
         for read in reads {
             match **read {
                 Read::Page(Stream::Friends(user), _) => readers.push(user),
@@ -59,27 +60,12 @@ impl Service {
             }
         }
         reading.expect(readers.iter().copied());
-        self.expect_users(users.into_iter());
-        self.at_homes(&keys, |shard, keys| shard.expect_keys(keys.iter().copied()));
-    }
-
-    pub(super) fn expect_users<'u>(&self, users: impl Iterator<Item = &'u str>) {
-        let home = |user| (self.cluster.placement.of_name(user), user);
-        self.at_homes(&users.map(home).collect::<SmallVec<[_; 16]>>(), Shard::expect_users);
-    }
-
-    /// Shows each replica on this node those of `items` that live there.
-    fn at_homes<T: Copy>(&self, items: &[(ShardId, T)], visit: impl Fn(&Shard, &[T])) {
-        let homes: ShardSet = items.iter().map(|item| item.0).collect();
-        for replica in homes.iter().filter_map(|home| self.cluster.replica(home)) {
-            let own = items.iter().filter(|item| item.0 == replica.id()).map(|item| item.1);
-            visit(&replica.read(), &own.collect::<SmallVec<[T; 16]>>());
-        }
+        expect_users(&reading.view.map, users.into_iter());
+        at_homes(&reading.view.map, &keys, |shard, keys| shard.expect_keys(keys.iter().copied()));
     }
 
     /// Visits the shard of each of a read's keys.
-    fn homes(&self, read: &Read<'_>, mut visit: impl FnMut(ShardId)) {
-        let placement = &self.cluster.placement;
+    fn homes(placement: &Placement, read: &Read<'_>, mut visit: impl FnMut(ShardId)) {
         match read {
             Read::Page(Stream::Tag(_) | Stream::Search(_), _) => {}
             Read::Tweet { id, .. }
@@ -107,13 +93,44 @@ impl Service {
     }
 
     /// Writes nothing to `out` if it fails.
+    #[inline]
     pub async fn read(
         &self,
         reading: &Reading<'_>,
         read: &Read<'_>,
         out: &mut Replies,
     ) -> Result<(), Error> {
-        let (view, placement) = (&reading.view, &self.cluster.placement);
+        match self.read_once(reading, read, out).await {
+            Err(error) if is_moved(&error) => {
+                Box::pin(self.read_again(error, reading.view.consistency, read, out)).await
+            }
+            done => done,
+        }
+    }
+
+    async fn read_again(
+        &self,
+        error: Error,
+        consistency: Consistency,
+        read: &Read<'_>,
+        out: &mut Replies,
+    ) -> Result<(), Error> {
+        let (mut outcome, mut chase) = (Err(error), Chase::default());
+        while let Err(error) = outcome {
+            chase.after(error).await?;
+            outcome =
+                self.read_once(&self.begin_reads(consistency, &[read]).await, read, out).await;
+        }
+        Ok(())
+    }
+
+    async fn read_once(
+        &self,
+        reading: &Reading<'_>,
+        read: &Read<'_>,
+        out: &mut Replies,
+    ) -> Result<(), Error> {
+        let (view, placement) = (&reading.view, reading.view.placement());
         match *read {
             Read::Page(stream, options) => reading.page(stream, options, out).await?,
             Read::Get(key) => {
@@ -161,7 +178,8 @@ impl Service {
             }
             Read::MultiGet(ref keys) => self.strings(reading, keys, out).await?,
             Read::Exists(ref keys) => {
-                let queries = self.by_home(keys).map(|(home, keys)| (home, query::Exists { keys }));
+                let queries = by_home(reading.view.placement(), keys)
+                    .map(|(home, keys)| (home, query::Exists { keys }));
                 out.integer(
                     view.ask_each(queries.collect(), None).await?.into_iter().sum::<usize>(),
                 );
@@ -176,8 +194,9 @@ impl Service {
         keys: &[&[u8]],
         out: &mut Replies,
     ) -> Result<(), Error> {
-        let queries: Vec<_> =
-            self.by_home(keys).map(|(home, keys)| (home, query::MultiGet { keys })).collect();
+        let queries: Vec<_> = by_home(reading.view.placement(), keys)
+            .map(|(home, keys)| (home, query::MultiGet { keys }))
+            .collect();
         let homes: ShardSet = queries.iter().map(|&(home, _)| home).collect();
         let answers = reading.view.ask_each(queries, None).await?;
         let answers = answers.into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -186,24 +205,38 @@ impl Service {
         out.array(keys.len());
         for key in keys {
             write_string(
-                answers[homes.rank(self.cluster.placement.of_name(key))].next().flatten(),
+                answers[homes.rank(reading.view.placement().of_name(key))].next().flatten(),
                 out,
             );
         }
         Ok(())
     }
+}
 
-    /// In the order of the shards, and for each in the order of the keys.
-    pub(super) fn by_home<'k>(
-        &self,
-        keys: &[&'k [u8]],
-    ) -> impl Iterator<Item = (ShardId, Vec<&'k [u8]>)> + use<'k> {
-        let mut homes = BTreeMap::<_, Vec<_>>::new();
-        for &key in keys {
-            homes.entry(self.cluster.placement.of_name(key)).or_default().push(key);
-        }
-        homes.into_iter()
+pub(super) fn expect_users<'u>(map: &Map, users: impl Iterator<Item = &'u str>) {
+    let home = |user| (map.placement.of_name(user), user);
+    at_homes(map, &users.map(home).collect::<SmallVec<[_; 16]>>(), Shard::expect_users);
+}
+
+/// Shows each replica on this node those of `items` that live there.
+fn at_homes<T: Copy>(map: &Map, items: &[(ShardId, T)], visit: impl Fn(&Shard, &[T])) {
+    let homes: ShardSet = items.iter().map(|item| item.0).collect();
+    for replica in homes.iter().filter_map(|home| map.replica(home)) {
+        let own = items.iter().filter(|item| item.0 == replica.id()).map(|item| item.1);
+        visit(&replica.read(), &own.collect::<SmallVec<[T; 16]>>());
     }
+}
+
+/// In the order of the shards, and for each in the order of the keys.
+pub(super) fn by_home<'k>(
+    placement: &Placement,
+    keys: &[&'k [u8]],
+) -> impl Iterator<Item = (ShardId, Vec<&'k [u8]>)> + use<'k> {
+    let mut homes = BTreeMap::<_, Vec<_>>::new();
+    for &key in keys {
+        homes.entry(placement.of_name(key)).or_default().push(key);
+    }
+    homes.into_iter()
 }
 
 fn write_string(string: Option<query::Blob>, out: &mut Replies) {

@@ -62,7 +62,7 @@ async fn part(
     count: usize,
     viewer: Option<&str>,
 ) -> Result<(Vec<CompactString>, u64), Error> {
-    let (view, placement) = (&reading.view, &reading.view.cluster.placement);
+    let (view, placement) = (&reading.view, reading.view.placement());
     let (mut users, next) = match roll {
         Roll::Likes(user) => {
             let (ids, next) =

@@ -96,9 +96,6 @@ impl Service {
                 out.ok();
                 return Ok(Next::Close);
             }
-            Peer if self.cluster.layout.is_lone() => {
-                return Err(Code::Err.because("this node has no peers"));
-            }
             Peer => {
                 out.ok();
                 return Ok(Next::BecomePeer);

@@ -74,7 +74,7 @@ pub async fn thread(
     let (view, mut id) = (&reading.view, reading.subject(id).await?);
     // Loaded history may have a loop.
     let (mut ancestors, mut seen) = (Vec::new(), BTreeSet::from([id]));
-    while let Some(parent) = view.ask(view.cluster.placement.of_id(id), Parent { id }).await?
+    while let Some(parent) = view.ask(view.placement().of_id(id), Parent { id }).await?
         && seen.insert(parent)
     {
         if ancestors.len() == MAX_THREAD {

@@ -1,9 +1,6 @@
 //! Commands that write. A run becomes one submission to each shard that it touches, so writes to
 //! one key keep their order through any retry.
 
-use std::collections::BTreeMap;
-
-use futures_util::future::join_all;
 use roostdb_protocol::{
     Code, Error,
     command::{Consistency, Write},
@@ -14,10 +11,11 @@ use tokio::time::Instant;
 use super::{
     Service,
     plan::{Plan, Planned, Touched},
+    reads::expect_users,
+    submit::add_up,
 };
 use crate::{
-    cluster::{DEADLINE, Ops},
-    layout::ShardId,
+    cluster::{Chase, DEADLINE, is_moved},
     store::op::{Answer, Op},
     timeline::Reading,
 };
@@ -42,41 +40,35 @@ impl Service {
     }
 
     async fn write_together(&self, writes: &[&Write<'_>], out: &mut Replies) {
-        let cluster = &self.cluster;
-        let reading = Reading::new(cluster.view(Consistency::Strong), &self.lists);
-        let (mut plan, mut commands) = (Plan::default(), Vec::with_capacity(writes.len()));
-        if writes.len() > 1 {
-            self.expect_users(writes.iter().filter_map(|write| match write {
-                Write::Like { user, adds: true, .. } => Some(*user),
-                _ => None,
-            }));
-        }
-        let mut last = None;
-        for &write in writes {
-            commands.push(self.plan(&reading, write, &mut last, &mut plan).await);
-        }
-        if !cluster.layout.is_lone() {
+        let (cluster, mut chase) = (&self.cluster, Chase::default());
+        let (reading, plan, commands) = loop {
+            let reading = Reading::new(cluster.view(Consistency::Strong), &self.lists);
+            let (mut plan, mut commands) = (Plan::default(), Vec::with_capacity(writes.len()));
+            if writes.len() > 1 {
+                let likers = writes.iter().filter_map(|write| match write {
+                    Write::Like { user, adds: true, .. } => Some(*user),
+                    _ => None,
+                });
+                expect_users(&reading.view.map, likers);
+            }
+            let mut last = None;
+            for &write in writes {
+                commands.push(self.plan(&reading, write, &mut last, &mut plan).await);
+            }
+            let moved = commands.iter().find_map(|it| it.as_ref().err().filter(|it| is_moved(it)));
+            match moved.cloned() {
+                Some(error) if chase.after(error.clone()).await.is_ok() => {}
+                _ => break (reading, plan, commands),
+            }
+        };
+        if !reading.view.map.is_lone {
             let away: Vec<_> =
                 plan.0.keys().filter(|&&home| cluster.leader(home) != Some(cluster.me)).collect();
             let is_away =
                 |planned: &&Planned| planned.homes.iter().any(|home| away.contains(&home));
             self.count_forwarded(commands.iter().flatten().filter(is_away).count());
         }
-        let submit = async |(home, (bytes, count)): (ShardId, (Vec<u8>, usize))| {
-            (
-                home,
-                cluster.write(home, Ops { bytes: bytes.into(), count }).await.map(Vec::into_iter),
-            )
-        };
-        let outcomes = join_all(plan.0.into_iter().map(submit).collect::<Vec<_>>()).await;
-        let mut outcomes: BTreeMap<_, _> = outcomes.into_iter().collect();
-        let mut next = |home: ShardId| match outcomes.get_mut(&home) {
-            Some(Ok(answers)) => {
-                answers.next().unwrap_or_else(|| cluster.give_up(home, Code::Unknown).into())
-            }
-            Some(Err(error)) => error.clone().into(),
-            None => unreachable!("the plan has every command's shards"),
-        };
+        let mut next = self.deal(self.submit(reading.view.placement(), plan).await);
         for planned in commands {
             let answer = planned.map(|Planned { homes, refusal }| {
                 match homes.into_iter().map(&mut next).reduce(add_up) {
@@ -89,15 +81,18 @@ impl Service {
     }
 
     async fn erase(&self, user: &str) -> Result<Answer, Error> {
-        let (home, deadline) = (self.cluster.placement.of_name(user), Instant::now() + DEADLINE);
+        let deadline = Instant::now() + DEADLINE;
         let unfinished =
             || Code::Unknown.because("the user is partly erased: send USER.ERASE again to go on");
         let mut has_begun = false;
         loop {
-            match self.cluster.write_one(home, &Op::Erase { user }).await {
-                Ok(Answer::Integer(0)) => return Ok(Answer::Ok),
-                Ok(_) if Instant::now() < deadline => has_begun = true,
-                Err(error) if !has_begun => return Err(error),
+            let (placement, mut plan) = (self.cluster.map().placement.clone(), Plan::default());
+            let home = placement.of_name(user);
+            plan.add(home, &Op::Erase { user });
+            match self.deal(self.submit(&placement, plan).await)(home) {
+                Answer::Integer(0) => return Ok(Answer::Ok),
+                Answer::Integer(_) if Instant::now() < deadline => has_begun = true,
+                Answer::Failed(error) if !has_begun => return Err(*error),
                 _ => return Err(unfinished()),
             }
         }
@@ -112,21 +107,5 @@ fn write_answer(answer: Answer, out: &mut Replies) {
         Answer::Id(id) => out.id(id),
         Answer::Failed(error) => out.error(&error),
         other => unreachable!("no command is answered with {other:?}"),
-    }
-}
-
-/// Joins the answers of a command that spans shards.
-fn add_up(first: Answer, second: Answer) -> Answer {
-    match (first, second) {
-        (Answer::Integer(first), Answer::Integer(second)) => Answer::Integer(first + second),
-        (Answer::Failed(first), Answer::Failed(second)) => {
-            Answer::Failed(if second.code == Code::Unknown { second } else { first })
-        }
-        (Answer::Failed(error), _) | (_, Answer::Failed(error)) if error.code == Code::Unknown => {
-            Answer::Failed(error)
-        }
-        _ => Code::Unknown
-            .because("only some of the keys' shards could be reached: send it again")
-            .into(),
     }
 }

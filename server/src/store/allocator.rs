@@ -82,6 +82,11 @@ impl Allocator {
         id_at(self.next_tick.max(tick(EARLIEST_POST_MS, 0)), worker)
     }
 
+    /// Keeps later posts above an ID of another worker's.
+    pub fn rise_above(&mut self, id: Id) {
+        self.next_tick = self.next_tick.max(tick(id.parts().time_ms + 1, 0));
+    }
+
     fn advance(&mut self, now_ms: u64) {
         // After the clock steps back, posts go on above whatever `ID.NEXT` may have given.
         let given_ms = self.reserved[IdKind::Twitter as usize].end;

@@ -11,7 +11,8 @@ use std::{collections::BTreeMap, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
-use crate::layout::ShardId;
+use super::Shard;
+use crate::layout::{Epoch, ShardId};
 
 /// Writes that cross shards wait this long at most: well within a command's deadline.
 const HOLD_MS: u64 = 1000;
@@ -32,6 +33,17 @@ impl Hold {
 pub struct Marks {
     pub pending: BTreeMap<ShardId, Range<u64>>,
     pub received: BTreeMap<ShardId, u64>,
+    /// `None` while it has a part in a move.
+    pub tenure: Option<Epoch>,
+}
+
+impl Shard {
+    pub fn marks(&self) -> Marks {
+        let outbox = &self.outbox;
+        let pending = outbox.destinations().map(|to| (to, outbox.pending(to))).collect();
+        let tenure = self.custody.is_at_rest().then(|| self.tenure());
+        Marks { pending, received: outbox.received.clone(), tenure }
+    }
 }
 
 /// The marks of every shard, in their order.
@@ -99,7 +111,7 @@ mod tests {
     /// Two shards, of which the first has one effect for the second.
     fn pair() -> [Shard; 2] {
         let layout = Topology::single(vec!["host:1".into()], Some(2)).lay_out().unwrap();
-        let placement = layout.placement().into();
+        let placement = layout.placement;
         let setup = Setup {
             placement,
             stream_cap: 10,
@@ -117,10 +129,10 @@ mod tests {
     fn a_cut_may_neither_lose_an_effect_nor_have_one_from_nowhere() {
         let [mut sender, mut receiver] = pair();
         let effects = sender.outbox().read(RECEIVER, 0, usize::MAX);
-        let (unborn, queued) = (Marks::default(), sender.outbox().marks());
+        let (unborn, queued) = (receiver.marks(), sender.marks());
         apply(&mut receiver, 0, &[Op::Deliver { from: SENDER, offset: 0, effects: &effects }]);
         apply(&mut sender, 0, &[Op::Trim { to: RECEIVER, delivered: effects.len() as u64 }]);
-        let (trimmed, delivered) = (sender.outbox().marks(), receiver.outbox().marks());
+        let (trimmed, delivered) = (sender.marks(), receiver.marks());
         let senders = |sender: &Marks, receiver: &Marks| {
             let cut = Cut(vec![sender.clone(), receiver.clone()]);
             cut.check().ok().map(|()| cut.senders().count())
@@ -157,7 +169,7 @@ mod tests {
     #[test]
     fn a_late_parent_tells_its_replies_in_steps_that_wait_in_the_outbox() {
         let [mut shard, _] = pair();
-        let placement = shard.placement.clone();
+        let placement = shard.routes().clone();
         let mut ids = (1..).map(Id).filter(|&id| placement.of_id(id) == SENDER);
         let (parent, replies) = (ids.next().unwrap(), Vec::from_iter(ids.take(1500)));
         let put = |id, reply_to: Option<Id>| {

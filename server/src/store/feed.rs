@@ -9,6 +9,7 @@ use roostdb_protocol::Id;
 use serde::{Deserialize, Serialize};
 
 use super::names::{NameNo, Names};
+use crate::layout::Epoch;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
@@ -25,6 +26,8 @@ pub enum Change {
 pub struct FeedBatch {
     pub start: u64,
     pub events: Vec<(CompactString, Change)>,
+    /// The shard's, which none of the events is later than.
+    pub tenure: Epoch,
 }
 
 pub struct Feed {
@@ -55,10 +58,10 @@ impl Feed {
     pub fn read(&self, position: u64, most: usize, names: &Names) -> FeedBatch {
         let first = self.end - self.events.len() as u64;
         let Some(skipped) = position.checked_sub(first) else {
-            return FeedBatch { start: self.end, events: Vec::new() };
+            return FeedBatch { start: self.end, ..FeedBatch::default() };
         };
         let events = self.events.iter().skip(skipped as usize).take(most);
         let events = events.map(|&(user, change)| (names.get(user).clone(), change)).collect();
-        FeedBatch { start: position, events }
+        FeedBatch { start: position, events, ..FeedBatch::default() }
     }
 }

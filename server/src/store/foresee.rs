@@ -9,8 +9,10 @@ use super::{
     Segment, Shard,
     apply::STEP,
     collections::Hash,
+    custody::Handover,
     op::{Batch, Effect, Op, Target},
     outbox::next_effect,
+    parcel::Piece,
     search::SpilledLists,
 };
 use crate::codec;
@@ -102,6 +104,10 @@ impl Shard {
                     named_by_effect(codec::decode(effect)?, ids);
                 }
             }
+            Op::HandOver(_, Handover::Copy(pieces) | Handover::Sweep(pieces)) => {
+                let id = |piece| if let Piece::Tweet(id) = piece { Some(id) } else { None };
+                ids.extend(pieces.into_iter().filter_map(id));
+            }
             _ => {}
         }
         Ok(())
@@ -154,7 +160,7 @@ pub(super) mod tests {
     fn shards(count: u16) -> Vec<Shard> {
         let layout = Topology::single(vec!["host:1".into()], Some(count)).lay_out().unwrap();
         let thresholds = Thresholds { segment_bytes: 1, ..Thresholds::TINY };
-        let setup = Settings { thresholds, ..Settings::default() }.setup(&layout);
+        let setup = Settings { thresholds, ..Settings::default() }.setup(&layout, &layout);
         layout.shard_ids().map(|id| Shard::new(id, &setup)).collect()
     }
 
@@ -213,12 +219,12 @@ pub(super) mod tests {
                 let op = random_op(&mut rng);
                 let home = match op {
                     Op::Put { id, .. } | Op::DeleteTweet(id) | Op::Like { id, .. } => {
-                        shards[0].placement.of_id(id)
+                        shards[0].routes().of_id(id)
                     }
                     Op::Post { content: Content { author: user, .. }, .. }
                     | Op::Repost { user, .. }
                     | Op::Unrepost { user, .. }
-                    | Op::Erase { user } => shards[0].placement.of_name(user),
+                    | Op::Erase { user } => shards[0].routes().of_name(user),
                     _ => unreachable!(),
                 };
                 reads += apply_as_foreseen(&mut shards[home.index()], &op);

@@ -1,19 +1,23 @@
 //! A view of a shard at one moment, taken without copying it, and the format it is saved in.
 //!
 //! ```text
-//! names | users | open segment | tombstones | keys | reactions | reposts | retry keys | allocator
-//! | outbox | feed position | version of the text analysis | search index
+//! names | users | open segment | dead records | tombstones | keys | reactions | reposts
+//! | retry keys | allocator | outbox | custody | layout | feed position
+//! | version of the text analysis | search index
 //! ```
 //!
 //! Hash indexes are rebuilt on loading, and so is a search index of another version.
 //! Sealed segments are saved beside this, once each.
 
-use std::{io, sync::Arc};
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
 
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{
-    Allocator, Feed, Names, Outbox, Retries, Segment, Setup, Shard, Tweets, Users,
+    Allocator, Custody, Feed, Names, Outbox, Retries, Segment, Setup, Shard, Tweets, Users,
     collections::{Row, Rows, Table},
     keys::Entry,
     names::NameList,
@@ -24,18 +28,24 @@ use super::{
     tweets::FrozenTweets,
     users::{User, UserList},
 };
-use crate::{codec, layout::ShardId};
+use crate::{
+    codec,
+    layout::{Layout, ShardId},
+};
 
 pub struct Frozen {
-    names: NameList,
-    users: UserList,
-    tweets: FrozenTweets,
-    keys: Rows<Entry>,
-    reactions: Rows<Reactions>,
-    reposts: Rows<Reposts>,
-    retries: RetryList,
+    pub(super) id: ShardId,
+    pub(super) names: NameList,
+    pub(super) users: UserList,
+    pub(super) tweets: FrozenTweets,
+    pub(super) keys: Rows<Entry>,
+    pub(super) reactions: Rows<Reactions>,
+    pub(super) reposts: Rows<Reposts>,
+    pub(super) retries: RetryList,
     allocator: Allocator,
     outbox: Outbox,
+    pub(super) custody: Custody,
+    layout: Option<Layout>,
     feed_end: u64,
     index: search::Frozen,
 }
@@ -43,6 +53,9 @@ pub struct Frozen {
 impl Shard {
     pub fn freeze(&self) -> Frozen {
         Frozen {
+            id: self.id,
+            custody: self.custody.clone(),
+            layout: self.layout.clone(),
             names: self.names.freeze(),
             users: self.users.freeze(),
             tweets: self.tweets.freeze(),
@@ -67,7 +80,6 @@ impl Shard {
         let names = Names::load(input)?;
         let mut shard = Self {
             id,
-            placement: setup.placement.clone(),
             users: Users::load(input, names.len(), setup.stream_cap)?,
             tweets: Tweets::load(input, sealed, names.len(), setup.segment_bytes)?,
             keys: load_table(input, Entry::load)?,
@@ -76,6 +88,8 @@ impl Shard {
             retries: Retries::load(input)?,
             allocator: codec::read(input)?,
             outbox: codec::read(input)?,
+            custody: codec::read(input)?,
+            layout: codec::read(input)?,
             feed: Feed::new(codec::read(input)?, setup.feed_events),
             index: search::Index::default(),
             names,
@@ -104,7 +118,7 @@ impl Frozen {
     }
 
     pub fn save(&self, out: &mut impl io::Write) -> io::Result<()> {
-        self.save_facts(out, |out| Segment::save(&self.tweets.open, out))?;
+        self.save_facts(out, |out| self.tweets.save(out))?;
         codec::write(&ANALYSIS_VERSION, out)?;
         self.index.write(out)
     }
@@ -122,14 +136,19 @@ impl Frozen {
         save_all(self.reactions.iter(), Reactions::save, out)?;
         save_all(self.reposts.iter(), codec::write, out)?;
         save_all(self.retries.iter(), codec::write, out)?;
-        codec::write(&(&self.allocator, &self.outbox, self.feed_end), out)
+        codec::write(
+            &(&self.allocator, &self.outbox, &self.custody, &self.layout, self.feed_end),
+            out,
+        )
     }
 
     /// The same on every replica that has applied the same entries. It leaves out the search index,
     /// whose runs depend on when the replica last loaded it.
     pub fn digest(&self) -> io::Result<u64> {
         let mut hasher = io::BufWriter::new(Xxh3::new());
-        self.save_facts(&mut hasher, |out| self.tweets.write_live(out))?;
+        self.save_facts(&mut hasher, |out| {
+            self.tweets.live().try_for_each(|(_, bytes)| out.write_all(bytes))
+        })?;
         Ok(hasher.into_inner()?.digest())
     }
 }

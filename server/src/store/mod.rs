@@ -9,6 +9,7 @@
 pub mod allocator;
 mod apply;
 pub mod collections;
+pub mod custody;
 pub mod cut;
 pub mod facts;
 mod feed;
@@ -19,6 +20,7 @@ mod lookup;
 mod names;
 pub mod op;
 mod outbox;
+pub mod parcel;
 pub mod query;
 mod reactions;
 mod record;
@@ -32,14 +34,13 @@ mod upkeep;
 mod user_stream;
 mod users;
 
-use std::sync::Arc;
-
 use compact_str::CompactString;
-use roostdb_protocol::{Code, Error, Id, Shown, command::Side};
+use roostdb_protocol::{Code, Error, Id, Shown, Slot, command::Side};
 
 use self::{
     allocator::Allocator,
     collections::Table,
+    custody::Custody,
     feed::Feed,
     keys::Keys,
     names::{NameNo, Names},
@@ -59,12 +60,13 @@ pub use self::{
     tweets::Found,
     upkeep::Chore,
 };
-use crate::layout::{Placement, ShardId};
+use crate::layout::{Epoch, Layout, Placement, ShardId};
 
 /// What a node builds each of its shards with.
 #[derive(Debug, Clone)]
 pub struct Setup {
-    pub placement: Arc<Placement>,
+    /// The deployment's first. A shard's log has the moves since.
+    pub placement: Placement,
     pub stream_cap: u32,
     /// When a segment is sealed.
     pub segment_bytes: usize,
@@ -76,7 +78,9 @@ pub struct Setup {
 
 pub struct Shard {
     id: ShardId,
-    placement: Arc<Placement>,
+    custody: Custody,
+    /// On the keeper, the latest layout but the first.
+    layout: Option<Layout>,
     names: Names,
     users: Users,
     tweets: Tweets,
@@ -127,7 +131,8 @@ impl Shard {
     pub fn new(id: ShardId, setup: &Setup) -> Self {
         Self {
             id,
-            placement: setup.placement.clone(),
+            custody: Custody::new(setup.placement.clone()),
+            layout: None,
             names: Names::default(),
             users: Users::new(setup.stream_cap),
             tweets: Tweets::new(setup.segment_bytes),
@@ -144,6 +149,36 @@ impl Shard {
 
     pub fn outbox(&self) -> &Outbox {
         &self.outbox
+    }
+
+    pub fn custody(&self) -> &Custody {
+        &self.custody
+    }
+
+    /// Whoever expects another tenure of the shard is wrong about its slots.
+    #[inline]
+    pub fn tenure(&self) -> Epoch {
+        self.custody.held.tenure(self.id)
+    }
+
+    pub fn layout_version(&self) -> u64 {
+        self.layout.as_ref().map_or(0, |layout| layout.version)
+    }
+
+    /// For a restored shard, whose deployment starts its line of layouts anew.
+    pub fn forget_layout(&mut self) {
+        self.layout = None;
+    }
+
+    #[inline]
+    fn routes(&self) -> &Placement {
+        &self.custody.routes
+    }
+
+    #[inline]
+    fn owns(&self, slot: impl FnOnce() -> Slot) -> bool {
+        let held = &self.custody.held;
+        (if held.shards() == 1 { ShardId(0) } else { held.of_slot(slot()) }) == self.id
     }
 
     pub fn feed_end(&self) -> u64 {
@@ -225,6 +260,9 @@ impl Shard {
 impl search::Tweets for Shard {
     #[inline]
     fn get(&self, id: u64) -> Option<(&str, &str)> {
+        if self.custody.has_strays() && !self.owns(|| Slot::of_id(Id(id))) {
+            return None;
+        }
         let record = self.tweets.get(Id(id)).live()?;
         Some((self.names.get(record.author), simdutf8::basic::from_utf8(record.text).ok()?))
     }
@@ -232,7 +270,7 @@ impl search::Tweets for Shard {
     /// A tweet of a slot that lives here is live or has a tombstone.
     #[inline]
     fn has(&self, id: u64) -> bool {
-        self.placement.of_id(Id(id)) == self.id && !self.tweets.is_deleted(Id(id))
+        self.owns(|| Slot::of_id(Id(id))) && !self.tweets.is_deleted(Id(id))
     }
 
     #[inline]

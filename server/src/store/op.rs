@@ -8,8 +8,12 @@ pub use roostdb_protocol::command::{Order, Tie};
 use roostdb_protocol::{Error, Id, IdKind};
 use serde::{Deserialize, Serialize};
 
-use super::cut::Marks;
-use crate::layout::{Placement, ShardId};
+use super::{
+    custody::{Handover, Signal},
+    cut::Marks,
+    parcel::Subject,
+};
+use crate::layout::{Epoch, Layout, Move, Placement, ShardId};
 
 /// One log entry: the writes that reached a leader together.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -191,8 +195,8 @@ pub enum Op<'a> {
         to: ShardId,
         delivered: u64,
     },
-    /// Waits for the effects so far to reach one shard, or all. Gives the count of redirects.
-    Settle(Option<ShardId>),
+    /// Waits for the effects so far to reach every shard, or the one that had some slot in an epoch.
+    Settle(Option<(ShardId, Epoch)>),
     /// Has every replica hash its state after this entry, and keep the hash under this token.
     Checksum(u64),
     /// Refuses deliveries and trims until the next [`Op::Cut`], or for a moment.
@@ -200,6 +204,11 @@ pub enum Op<'a> {
     /// Has every replica freeze its state after this entry, and keep the view under this token.
     Cut(u64),
     Order(Order<'a>),
+    /// The entry's next ops run only if the shard has this tenure. It has no answer of its own.
+    Expect(Option<Epoch>),
+    /// Makes this the layout if it has the next version. Gives 1 if so.
+    Amend(Box<Layout>),
+    HandOver(Box<Move>, Handover),
 }
 
 /// What a command leaves for a shard to do. It cannot fail.
@@ -280,11 +289,49 @@ pub enum Effect<'a> {
         blocker: &'a str,
         adds: bool,
     },
+    Signal(Signal<'a>),
 }
 
-impl Effect<'_> {
-    pub fn home(&self, placement: &Placement) -> ShardId {
-        match *self {
+impl<'a> Op<'a> {
+    /// What a command's op changes. One that deletes keys has several, and gives none here.
+    pub fn subject(&self) -> Option<Subject<'a>> {
+        Some(match *self {
+            Self::Post { content: Content { author: user, .. }, .. }
+            | Self::RepeatPost { author: user, .. }
+            | Self::Repost { user, .. }
+            | Self::Unrepost { user, .. }
+            | Self::Tie { user, .. }
+            | Self::Erase { user } => Subject::User(user),
+            Self::Put { id, .. } | Self::DeleteTweet(id) | Self::Like { id, .. } => {
+                Subject::Tweet(id)
+            }
+            Self::Order(Order::Followers(user, _)) => Subject::Followers(user),
+            Self::Order(Order::Likes(user, _)) => Subject::User(user),
+            Self::Order(Order::Reposters(id, _)) => Subject::Tweet(id),
+            Self::ListAdd { key, .. }
+            | Self::ListRemove { key, .. }
+            | Self::Set { key, .. }
+            | Self::Increment { key, .. } => Subject::Key(key),
+            Self::DeleteKeys(_)
+            | Self::Reserve(_)
+            | Self::Fence(_)
+            | Self::Deliver { .. }
+            | Self::Trim { .. }
+            | Self::Settle(_)
+            | Self::Checksum(_)
+            | Self::Hold
+            | Self::Cut(_)
+            | Self::Expect(_)
+            | Self::Amend(_)
+            | Self::HandOver(..) => return None,
+        })
+    }
+}
+
+impl<'a> Effect<'a> {
+    #[inline]
+    pub fn subject(&self) -> Option<Subject<'a>> {
+        Some(match *self {
             Self::StoreBody { id, .. }
             | Self::DeleteBody(id)
             | Self::Reply { parent: id, .. }
@@ -292,15 +339,36 @@ impl Effect<'_> {
             | Self::Tell { id, .. }
             | Self::TellMore { target: id, .. }
             | Self::Reposter { id, .. }
-            | Self::Unlike { id, .. } => placement.of_id(id),
+            | Self::Unlike { id, .. } => Subject::Tweet(id),
             Self::InStream { author: user, .. }
             | Self::Mention { user, .. }
             | Self::Reposted { user, .. }
             | Self::Liked { user, .. }
-            | Self::Follower { user, .. }
             | Self::Unfollow { user, .. }
-            | Self::BlockedBy { user, .. } => placement.of_name(user),
-        }
+            | Self::BlockedBy { user, .. } => Subject::User(user),
+            Self::Follower { user, .. } => Subject::Followers(user),
+            Self::Signal(_) => return None,
+        })
+    }
+
+    /// Whether it only adds to a set or takes from one, and causes nothing else.
+    pub fn only_mirrors(&self) -> bool {
+        use Effect::{Follower, Liked, Mention, Reply, Reposter};
+        matches!(
+            self,
+            Follower { .. } | Liked { .. } | Mention { .. } | Reply { .. } | Reposter { .. }
+        )
+    }
+
+    pub fn home(&self, placement: &Placement) -> ShardId {
+        placement.home(self.subject().expect("a signal is sent to a shard, and has no home"))
+    }
+}
+
+impl Placement {
+    #[inline]
+    pub fn home(&self, subject: Subject<'_>) -> ShardId {
+        if self.shards() == 1 { ShardId(0) } else { self.of_slot(subject.slot()) }
     }
 }
 
@@ -314,6 +382,12 @@ pub enum Answer {
     Offset(u64),
     Failed(Box<Error>),
     Marks(Box<Marks>),
+    /// How many redirects the shard has seen, and how many shards it knows of.
+    Settled(u64, u16),
+    /// No later post is below this ID. The epoch says whose slots the fence went by.
+    Fenced(Id, Epoch),
+    /// Nothing was done, as the shard's tenure is this one.
+    Moved(Epoch),
 }
 
 impl From<Error> for Answer {
@@ -347,8 +421,8 @@ pub struct Wait {
 pub enum Until {
     /// Shard `to` has this shard's effects up to `offset`.
     Delivered { to: ShardId, offset: u64 },
-    /// What those effects made shard `via` send on has reached shard `to`.
-    Relayed { via: ShardId, to: ShardId },
+    /// What those effects made shard `via` send on has reached shard `to`, or its heir.
+    Relayed { via: ShardId, to: ShardId, epoch: Epoch },
     /// The effects have run their course, wherever that led.
     Settled,
 }

@@ -9,17 +9,14 @@ use std::collections::BTreeMap;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    cut::{Hold, Marks},
-    op::Effect,
-};
+use super::{cut::Hold, op::Effect};
 use crate::{codec, layout::ShardId};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Outbox {
     queues: BTreeMap<ShardId, Queue>,
     /// How far each other shard's queue to this one has been applied.
-    received: BTreeMap<ShardId, u64>,
+    pub(super) received: BTreeMap<ShardId, u64>,
     pub(super) hold: Hold,
     /// Rises with each hop of a redirect, the one kind of effect whose chain has no set length.
     pub(super) redirects: u64,
@@ -78,23 +75,18 @@ impl Outbox {
         }
     }
 
-    /// Notes a delivery. Gives the part of it that is new, and the offset now reached.
-    pub fn receive<'a>(
-        &mut self,
-        from: ShardId,
-        offset: u64,
-        effects: &'a [u8],
-    ) -> (&'a [u8], u64) {
-        let received = self.received.entry(from).or_default();
-        let seen = received.checked_sub(offset).and_then(|seen| effects.get(seen as usize..));
-        let new = seen.unwrap_or_default();
-        *received += new.len() as u64;
-        (new, *received)
+    /// The part of a delivery that is new.
+    pub fn unseen<'a>(&self, from: ShardId, offset: u64, effects: &'a [u8]) -> &'a [u8] {
+        let seen = self.received(from).checked_sub(offset);
+        seen.and_then(|seen| effects.get(seen as usize..)).unwrap_or_default()
     }
 
-    pub fn marks(&self) -> Marks {
-        let pending = self.destinations().map(|to| (to, self.pending(to))).collect();
-        Marks { pending, received: self.received.clone() }
+    pub fn received(&self, from: ShardId) -> u64 {
+        self.received.get(&from).copied().unwrap_or_default()
+    }
+
+    pub fn note_received(&mut self, from: ShardId, bytes: usize) {
+        *self.received.entry(from).or_default() += bytes as u64;
     }
 
     pub fn bytes(&self) -> usize {

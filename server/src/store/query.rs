@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use compact_str::CompactString;
 use roostdb_protocol::{
-    Code, Error, Id, IdKind, Window, command::Side, limits::MAX_REPLY_BYTES, resp::TweetRef,
+    Code, Error, Id, IdKind, Slot, Window, command::Side, limits::MAX_REPLY_BYTES, resp::TweetRef,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -11,7 +11,7 @@ use super::{
     DiskRead, FeedBatch, Found, Shard, Source, names::NameNo, user_stream::UserStream, users::User,
 };
 pub use super::{keys::Blob, search_query::Search};
-use crate::codec;
+use crate::{codec, layout::Layout};
 
 pub trait Query: Send + Sync {
     type Answer: Serialize + DeserializeOwned + Send;
@@ -117,9 +117,10 @@ queries! {
     /// The same for a user and those they hear. Gives the names of those who live on other shards.
     MergeHeard<'a> { user: &'a str, window: Window } -> (Vec<Id>, Vec<CompactString>),
     |shard| shard.user(user).map_or_else(Default::default, |user| {
-        let is_away = |&name: &u32| shard.placement.of_name(shard.names.get(NameNo(name))) != shard.id;
-        let away = if shard.placement.shards() == 1 { Vec::new() } else { shard.spell(user.heard().filter(is_away)) };
-        (shard.users.merge(user.heard().map(NameNo).chain([user.name]), *window), away)
+        let is_here = |&name: &u32| shard.owns(|| Slot::of(shard.names.get(NameNo(name)).as_str()));
+        let away = shard.spell(user.heard().filter(|name| !is_here(name)));
+        let near = user.heard().filter(|name| !shard.custody.has_strays() || is_here(name));
+        (shard.users.merge(near.map(NameNo).chain([user.name]), *window), away)
     });
 
     /// Every post of the shard so far is below this ID, and no later one is.
@@ -215,7 +216,11 @@ queries! {
     |shard| shard.allocator.may_have_given(*kind, *id);
 
     FeedFrom { position: u64, most: usize } -> FeedBatch,
-    |shard| shard.feed.read(*position, *most, &shard.names);
+    |shard| FeedBatch { tenure: shard.tenure(), ..shard.feed.read(*position, *most, &shard.names) };
+
+    /// The keeper's, if it is later than this version.
+    LayoutAfter { version: u64 } -> Option<Layout>,
+    |shard| shard.layout.as_ref().filter(|layout| layout.version > *version).cloned();
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

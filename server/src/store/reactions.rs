@@ -114,6 +114,18 @@ impl Reactions {
         }
     }
 
+    /// A copy with other numbers for names.
+    pub fn renamed(&self, mut number: impl FnMut(u32) -> u32) -> Self {
+        Self {
+            likers: self.likers.renamed(&mut number),
+            reposters: self.reposters.renamed(&mut number),
+            reply_to_user: self.reply_to_user.map(|user| NameNo(number(user.0))),
+            replies: self.replies.clone(),
+            late: self.late.clone(),
+            ..*self
+        }
+    }
+
     pub fn save(&self, out: &mut impl io::Write) -> io::Result<()> {
         let late = self.late.as_ref().map(|late| (late.quote_of, late.repost_of));
         codec::write(&(self.id, self.reply_to_user.map(|name| name.0), self.reply_to, late), out)?;

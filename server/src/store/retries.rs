@@ -15,8 +15,8 @@ use crate::codec;
 /// The author stays exact, so one user's keys can never meet another's.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RetryKey {
-    author: u32,
-    fingerprint: [u8; 12],
+    pub author: u32,
+    pub fingerprint: [u8; 12],
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]

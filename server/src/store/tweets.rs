@@ -1,10 +1,6 @@
 //! The tweets that live on a shard: their bodies in segments, and the IDs of the deleted ones.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    io,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, io, sync::Arc};
 
 use roostdb_protocol::Id;
 
@@ -52,11 +48,13 @@ impl<T> Found<T> {
     }
 }
 
+/// By segment, the offsets of the records that it holds in vain: deleted, or moved to another shard.
+type Dead = BTreeMap<usize, Vec<usize>>;
+
 pub struct Tweets {
     sealed: Vec<Arc<Segment>>,
     open: OpenSegment,
-    /// By segment, the offsets of the deleted tweets that it still holds.
-    dead: BTreeMap<usize, Vec<usize>>,
+    dead: Dead,
     /// The bytes of the sealed segments that are in RAM, and of those that are not.
     resident_bytes: usize,
     spilled_bytes: usize,
@@ -84,7 +82,8 @@ impl Guess<'_> {
 
 pub struct FrozenTweets {
     pub sealed: Vec<Arc<Segment>>,
-    pub open: Vec<u8>,
+    open: Vec<u8>,
+    dead: Dead,
     pub tombstones: CowVec<Id, 1024>,
 }
 
@@ -185,8 +184,7 @@ impl Tweets {
 
     /// The live tweets, in the order they arrived.
     pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
-        let records = self.segments().flat_map(records).map(|(_, record)| record);
-        records.filter(|record| self.get(record.id) != Found::Deleted)
+        live(self.segments(), &self.dead).map(|(record, _)| record)
     }
 
     pub fn deleted(&self) -> impl Iterator<Item = Id> {
@@ -224,6 +222,22 @@ impl Tweets {
             None => self.index.insert(hash, tombstone),
         }
         self.live -= usize::from(body.is_some());
+    }
+
+    /// Makes the ID unknown again.
+    pub fn forget(&mut self, id: Id) {
+        let hash = Hash::of(id);
+        let Some((at, _)) = self.locate(id, hash) else { return };
+        self.index.remove(hash, at);
+        if at & TOMBSTONE == 0 {
+            let (number, offset) = place(at);
+            self.dead.entry(number).or_default().push(offset);
+            self.live -= 1;
+        } else if let Some(last) = self.tombstones.pop().filter(|&last| last != id) {
+            // The last tombstone fills the gap.
+            self.index.replace(Hash::of(last), TOMBSTONE | self.tombstones.len() as u64, at);
+            *self.tombstones.get_mut((at ^ TOMBSTONE) as usize) = last;
+        }
     }
 
     fn push(&mut self, segment: Arc<Segment>) {
@@ -350,6 +364,7 @@ impl Tweets {
         FrozenTweets {
             sealed: self.sealed.clone(),
             open: self.open.as_ref().to_vec(),
+            dead: self.dead.clone(),
             tombstones: self.tombstones.clone(),
         }
     }
@@ -362,6 +377,8 @@ impl Tweets {
         seal_at: usize,
     ) -> io::Result<Self> {
         let mut tweets = Self { open: OpenSegment::load(input)?, ..Self::new(seal_at) };
+        tweets.dead = codec::read(input)?;
+        tweets.dead.values_mut().for_each(|offsets| offsets.sort_unstable());
         sealed.into_iter().for_each(|segment| tweets.push(segment));
         let mut live = 0;
         let mut places = Vec::new();
@@ -372,6 +389,9 @@ impl Tweets {
         let mut index = Index::with_capacity(places.len() * tweets.sealed.len());
         for (number, segment) in tweets.segments().enumerate() {
             scan(segment, number, names, &mut places)?;
+            if let Some(dead) = tweets.dead.get(&number) {
+                places.retain(|&(_, at)| dead.binary_search(&place(at).1).is_err());
+            }
             for batch in places.chunks(32) {
                 batch.iter().for_each(|&(hash, _)| index.prefetch(hash));
                 batch.iter().for_each(|&(hash, at)| index.insert(hash, at));
@@ -420,14 +440,29 @@ fn scan(
     }
 }
 
+/// The live records, each with its bytes.
+fn live<'a>(
+    segments: impl Iterator<Item = &'a [u8]>,
+    dead: &'a Dead,
+) -> impl Iterator<Item = (Record<'a>, &'a [u8])> {
+    segments.enumerate().flat_map(|(number, segment)| {
+        let mut dead = dead.get(&number).cloned().unwrap_or_default();
+        dead.sort_unstable();
+        let live =
+            records(segment).filter(move |(span, _)| dead.binary_search(&span.start).is_err());
+        live.map(|(span, record)| (record, &segment[span]))
+    })
+}
+
 impl FrozenTweets {
-    /// The live records. Replicas compact at different times, and differ only in the dead ones.
-    pub fn write_live(&self, out: &mut impl io::Write) -> io::Result<()> {
-        let deleted: HashSet<Id> = self.tombstones.iter().copied().collect();
-        for segment in self.sealed.iter().map(|sealed| sealed.bytes()).chain([&self.open[..]]) {
-            let mut live = records(segment).filter(|(_, record)| !deleted.contains(&record.id));
-            live.try_for_each(|(span, _)| out.write_all(&segment[span]))?;
-        }
-        Ok(())
+    /// Replicas compact at different times, and differ only in the other records.
+    pub fn live(&self) -> impl Iterator<Item = (Record<'_>, &[u8])> {
+        live(self.sealed.iter().map(|sealed| sealed.bytes()).chain([&self.open[..]]), &self.dead)
+    }
+
+    /// All but the sealed segments and the tombstones.
+    pub fn save(&self, out: &mut impl io::Write) -> io::Result<()> {
+        Segment::save(&self.open, out)?;
+        codec::write(&self.dead, out)
     }
 }

@@ -45,7 +45,7 @@ pub struct Users {
     /// By name, one more than the user's place in `list`. Most names in a large deployment live on
     /// other shards, and have 0.
     places: Vec<u32>,
-    stream_cap: u32,
+    pub stream_cap: u32,
     owned_bytes: usize,
 }
 
@@ -100,7 +100,25 @@ impl User {
         })
     }
 
-    fn memory(&self) -> usize {
+    /// A copy with other numbers for names, and with no followers.
+    pub fn renamed(&self, mut number: impl FnMut(u32) -> u32) -> Self {
+        let social = self.social().map(|social| Social {
+            mutes: social.mutes.renamed(&mut number),
+            blocks: social.blocks.renamed(&mut number),
+            blocked_by: social.blocked_by.renamed(&mut number),
+            likes: social.likes.clone(),
+            mentions: social.mentions.clone(),
+        });
+        Self {
+            name: NameNo(number(self.name.0)),
+            stream: self.stream.clone(),
+            following: self.following.renamed(number),
+            followers: Roll::default(),
+            social: social.map(Box::new),
+        }
+    }
+
+    pub fn memory(&self) -> usize {
         let social = |Social { mutes, blocks, blocked_by, likes, mentions }: &Social| {
             let rolls = mutes.memory() + blocks.memory() + blocked_by.memory() + likes.memory();
             size_of::<Social>() + rolls + mentions.memory()
@@ -124,7 +142,7 @@ impl User {
         mentions.save(out)
     }
 
-    fn load(input: &mut impl io::Read, names: usize, stream_cap: u32) -> io::Result<Self> {
+    pub fn load(input: &mut impl io::Read, names: usize, stream_cap: u32) -> io::Result<Self> {
         let (name, is_social): (_, bool) = codec::read(input)?;
         let mut user = Self {
             name: NameNo::checked(name, names)?,
@@ -171,6 +189,17 @@ impl Users {
         let result = change(user);
         self.owned_bytes += user.memory();
         result
+    }
+
+    pub fn remove(&mut self, name: NameNo) {
+        let Some(place) = self.place(name) else { return };
+        self.owned_bytes -= self.list[place].memory();
+        self.places[name.0 as usize] = 0;
+        // The last user fills the gap.
+        if let Some(last) = self.list.pop().filter(|_| place < self.list.len()) {
+            self.places[last.name.0 as usize] = place as u32 + 1;
+            *self.list.get_mut(place) = last;
+        }
     }
 
     fn push(&mut self, user: User) -> usize {

@@ -86,7 +86,12 @@ impl Reading<'_> {
             tokio::task::consume_budget().await;
         }
         let merged = self.merge(user, Window::newest(depth), Some(&feeds)).await.ok()?;
-        self.lists.write().lists.finish(building.1.take()?, &merged, depth);
+        let mut inner = self.lists.write();
+        // The updater has passed a move, so some of the streams may have been read where they were.
+        if inner.epoch > self.view.placement().epoch() {
+            return None;
+        }
+        inner.lists.finish(building.1.take()?, &merged, depth);
         Some(())
     }
 
@@ -95,7 +100,7 @@ impl Reading<'_> {
         user: &str,
         feeds: Option<&[u64]>,
     ) -> Result<Vec<CompactString>, Error> {
-        let home = self.view.cluster.placement.of_name(user);
+        let home = self.view.placement().of_name(user);
         let mut authors =
             self.view.ask_each(vec![(home, Heard { user })], feeds).await?.swap_remove(0);
         authors.push(user.into());
@@ -108,7 +113,7 @@ impl Reading<'_> {
     ) -> BTreeMap<ShardId, Vec<&'u str>> {
         let mut homes = BTreeMap::<ShardId, Vec<&str>>::new();
         for user in users {
-            homes.entry(self.view.cluster.placement.of_name(user)).or_default().push(user);
+            homes.entry(self.view.placement().of_name(user)).or_default().push(user);
         }
         homes
     }
@@ -120,7 +125,7 @@ impl Reading<'_> {
         window: Window,
         feeds: Option<&[u64]>,
     ) -> Result<Vec<Id>, Error> {
-        let own = vec![(self.view.cluster.placement.of_name(user), MergeHeard { user, window })];
+        let own = vec![(self.view.placement().of_name(user), MergeHeard { user, window })];
         let (near, away) = self.view.ask_each(own, feeds).await?.swap_remove(0);
         if away.is_empty() {
             return Ok(near);

@@ -72,7 +72,7 @@ impl Reading<'_> {
         look: impl FnOnce(&[Found<TweetRef<'_>>]) -> T,
     ) -> Result<T, Error> {
         let view = &self.view;
-        let homes: Homes = ids.iter().map(|&id| view.cluster.placement.of_id(id)).collect();
+        let homes: Homes = ids.iter().map(|&id| view.placement().of_id(id)).collect();
         let shards: ShardSet = homes.iter().copied().collect();
         view.need(&shards).await?;
         let replicas: SmallVec<[_; 8]> = shards.iter().map(|shard| view.here(shard)).collect();
@@ -98,6 +98,9 @@ impl Reading<'_> {
 
         let guards: SmallVec<[_; 8]> =
             replicas.iter().map(|here| here.map(|replica| replica.read())).collect();
+        for (shard, state) in shards.iter().zip(&guards) {
+            state.as_deref().map_or(Ok(()), |state| view.check(shard, state))?;
+        }
         let states: SmallVec<[Option<&Shard>; 32]> =
             homes.iter().map(|&home| guards[shards.rank(home)].as_deref()).collect();
         let source =

@@ -190,7 +190,7 @@ impl Reading<'_> {
         others: &[CompactString],
     ) -> Result<Vec<Relation>, Error> {
         let others = others.iter().map(CompactString::as_str).collect();
-        self.view.ask(self.view.cluster.placement.of_name(user), Relations { user, others }).await
+        self.view.ask(self.view.placement().of_name(user), Relations { user, others }).await
     }
 
     /// Waits a moment for the shard of `id`. Gives whether to look again.
@@ -201,7 +201,7 @@ impl Reading<'_> {
         patience: &mut Option<(Instant, Instant)>,
     ) -> Result<bool, Error> {
         let cluster = self.view.cluster;
-        let (home, now) = (cluster.placement.of_id(id), Instant::now());
+        let (home, now) = (self.view.placement().of_id(id), Instant::now());
         let (started, until) = *patience.get_or_insert_with(|| (now, cluster.patience(home)));
         let may_go_on = self.view.consistency == Consistency::Stale && missing == Missing::Awaited;
         if may_go_on && now > until.min(started + STALE_PATIENCE) {

@@ -129,7 +129,7 @@ impl<'a> Reading<'a> {
     /// A stream's candidates.
     #[inline]
     pub(super) async fn ids(&self, stream: Stream<'_>, window: Window) -> Result<Vec<Id>, Error> {
-        let placement = &self.view.cluster.placement;
+        let placement = self.view.placement();
         match stream {
             Stream::Friends(user) => self.friend_ids(user, window).await,
             Stream::User(user) => {
@@ -154,7 +154,7 @@ impl<'a> Reading<'a> {
     }
 
     async fn search(&self, search: Search<'_>, window: Window) -> Result<Vec<Id>, Error> {
-        let queries = self.view.cluster.layout.shard_ids().map(|shard| (shard, search.clone()));
+        let queries = self.view.map.layout.shard_ids().map(|shard| (shard, search.clone()));
         let answers = self.view.ask_each(queries.collect(), None).await?;
         Ok(best(answers.into_iter().collect::<Result<_, _>>()?, window))
     }

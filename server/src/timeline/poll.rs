@@ -7,7 +7,10 @@
 //! the posts up to there. So it sees the follow or the original that came before any of them, however
 //! far one replica lags behind another.
 
-use std::{pin::pin, time::Duration};
+use std::{
+    pin::{Pin, pin},
+    time::Duration,
+};
 
 use compact_str::CompactString;
 use roostdb_protocol::{
@@ -23,7 +26,8 @@ use tokio::{
 
 use super::{FriendLists, Reading, Rules, judge::Missing, lists::Lookup, send::Form, sieve::Sieve};
 use crate::{
-    layout::ShardId,
+    cluster::Chase,
+    layout::{Epoch, ShardId},
     store::{
         allocator::could_be_posted,
         query::{Merge, NextPost},
@@ -34,32 +38,56 @@ use crate::{
 const UNWATCHED: Duration = Duration::from_millis(20);
 const VERSION: &str = "p1";
 
-/// By shard.
 #[derive(Clone)]
-struct Cursor(Vec<Id>);
+struct Cursor {
+    /// An author whose slot has moved since may have posts to come from the shard that had it.
+    epoch: Epoch,
+    /// By shard.
+    ids: Vec<Id>,
+}
 
 impl Cursor {
     fn parse(text: &[u8]) -> Option<Self> {
-        let ids = str::from_utf8(text).ok()?.strip_prefix(VERSION)?.strip_prefix('-')?.split('-');
-        ids.map(|id| u64::from_str_radix(id, 16).ok().map(Id)).collect::<Option<_>>().map(Self)
+        let parts = str::from_utf8(text).ok()?.strip_prefix(VERSION)?.strip_prefix('-')?.split('-');
+        let mut numbers = parts.map(|part| u64::from_str_radix(part, 16).ok());
+        let epoch = Epoch(numbers.next()??);
+        let ids: Vec<Id> = numbers.map(|id| id.map(Id)).collect::<Option<_>>()?;
+        (!ids.is_empty()).then_some(Self { epoch, ids })
     }
 
     /// Whether any shard is further on in `other`.
     fn is_behind(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).any(|(own, other)| own < other)
+        self.ids.iter().zip(&other.ids).any(|(own, other)| own < other)
+    }
+
+    /// Takes in the shards that have been added. Each posts above the one that gave it slots.
+    fn widen(&mut self, end: &Self) {
+        let lowest = self.ids.iter().copied().min().unwrap_or_default();
+        self.ids.extend(end.ids.iter().skip(self.ids.len()).map(|&end| end.min(lowest)));
+    }
+
+    /// Moves on to `end`, as far as that is below `limit`.
+    fn advance(&mut self, end: &Self, limit: Id) {
+        for (own, &end) in self.ids.iter_mut().zip(&end.ids) {
+            *own = end.min(limit).max(*own);
+        }
+        if !self.is_behind(end) {
+            self.epoch = self.epoch.max(end.epoch);
+        }
     }
 
     /// Whether the ID is that of a post from this cursor up to `end`.
     fn is_due(&self, end: &Self, id: Id) -> bool {
         let shard = usize::from(id.parts().worker);
-        let span = self.0.get(shard).zip(end.0.get(shard));
+        let span = self.ids.get(shard).zip(end.ids.get(shard));
         span.is_some_and(|(&from, &end)| (from..end).contains(&id)) && could_be_posted(id)
     }
 
     /// Writes a reply but for its tweets.
     fn write(&self, out: &mut Replies) {
+        let start = format!("{VERSION}-{:x}", self.epoch.0);
         out.array(2);
-        out.bulk(self.0.iter().fold(VERSION.to_owned(), |text, Id(id)| format!("{text}-{id:x}")));
+        out.bulk(self.ids.iter().fold(start, |text, Id(id)| format!("{text}-{id:x}")));
     }
 
     fn write_alone(&self, out: &mut Replies) {
@@ -77,10 +105,28 @@ impl FriendLists {
         hangup: impl Future<Output = ()>,
         out: &mut Replies,
     ) -> Result<(), Error> {
-        let (user, cluster, mut hangup) = (poll.user, self.cluster(), pin!(hangup));
+        let (deadline, mut chase) = (Instant::now() + poll.block, Chase::default());
+        let mut hangup = pin!(hangup);
+        while let Err(error) =
+            self.poll_until(deadline, consistency, poll, hangup.as_mut(), out).await
+        {
+            chase.after(error).await?;
+        }
+        Ok(())
+    }
+
+    async fn poll_until(
+        &self,
+        deadline: Instant,
+        consistency: Consistency,
+        poll: &Poll<'_>,
+        mut hangup: Pin<&mut impl Future<Output = ()>>,
+        out: &mut Replies,
+    ) -> Result<(), Error> {
+        let (user, cluster) = (poll.user, self.cluster());
         let reading = async |consistency| {
             let reading = Reading::new(cluster.view(consistency), self);
-            reading.view.prepare(|| cluster.layout.shard_ids().collect()).await;
+            reading.view.prepare(|| reading.view.map.layout.shard_ids().collect()).await;
             reading
         };
         let Some(text) = poll.cursor else {
@@ -92,7 +138,7 @@ impl FriendLists {
         };
         let mut cursor =
             Cursor::parse(text).ok_or_else(|| refusal(Code::Err, "is not a cursor"))?;
-        let (deadline, mut may_warm_at) = (Instant::now() + poll.block, Instant::now());
+        let mut may_warm_at = Instant::now();
         loop {
             // The bell is set before the look, so no post falls between the two.
             let now = Instant::now();
@@ -104,8 +150,13 @@ impl FriendLists {
                 bell = reading(consistency).await.warm_and_watch(user).await?;
             }
             let end = reading(consistency).await.present().await?;
+            let shards = cursor.ids.len();
+            if shards > end.ids.len() && shards <= cluster.latest_layout().await?.shards.len() {
+                return Err(cluster.moved(end.epoch));
+            }
+            cursor.widen(&end);
             let is_ahead = consistency == Consistency::Strong && end.is_behind(&cursor);
-            if is_ahead || end.0.len() != cursor.0.len() {
+            if is_ahead || shards > end.ids.len() {
                 return Err(refusal(Code::NotFound, "is a cursor of other shards than these"));
             }
             if cursor.is_behind(&end) {
@@ -136,8 +187,9 @@ impl FriendLists {
 
 impl Reading<'_> {
     async fn present(&self) -> Result<Cursor, Error> {
-        let queries = self.view.cluster.layout.shard_ids().map(|shard| (shard, NextPost {}));
-        self.view.ask_each(queries.collect(), None).await.map(Cursor)
+        let queries = self.view.map.layout.shard_ids().map(|shard| (shard, NextPost {}));
+        let ids = self.view.ask_each(queries.collect(), None).await?;
+        Ok(Cursor { epoch: self.view.placement().epoch(), ids })
     }
 
     async fn warm_and_watch(&self, user: &str) -> Result<Option<watch::Receiver<()>>, Error> {
@@ -181,9 +233,7 @@ impl Reading<'_> {
                         shown.push(entry.id);
                     }
                 }
-                for (next, &end) in next.0.iter_mut().zip(&end.0) {
-                    *next = end.min(limit).max(*next);
-                }
+                next.advance(end, limit);
                 (scanned, batch) = (scanned + batch, (2 * batch).min(MAX_PAGE));
                 tokio::task::consume_budget().await;
             }
@@ -213,9 +263,9 @@ impl Reading<'_> {
         end: &Cursor,
         count: usize,
     ) -> Option<(Vec<Id>, Id)> {
-        let (&lowest, _) = from.0.iter().zip(&end.0).filter(|(from, end)| from < end).min()?;
+        let (&lowest, _) = from.ids.iter().zip(&end.ids).filter(|(from, end)| from < end).min()?;
         let window = Window { lowest, oldest: true, ..Window::newest(count) };
-        let (window, mut ids) = (window.below(*end.0.iter().max()?), Vec::new());
+        let (window, mut ids) = (window.below(*end.ids.iter().max()?), Vec::new());
         let is_listed = self.lists_serve().await
             && self.lists.read().lists.read(user, window, &mut ids) == Lookup::Covered;
         let limit = limit(&ids, count);
@@ -231,19 +281,23 @@ impl Reading<'_> {
         end: &Cursor,
         count: usize,
     ) -> Result<(Vec<Id>, Id), Error> {
-        let query = |(shard, authors): (ShardId, _)| {
-            let window =
-                Window { lowest: from.0[shard.index()], oldest: true, ..Window::newest(count) };
-            let window = window.below(end.0[shard.index()]);
-            (!window.is_empty()).then_some((shard, Merge { authors, window }))
-        };
-        let queries: Vec<_> = self.by_home(authors).into_iter().filter_map(query).collect();
-        let shards: Vec<ShardId> = queries.iter().map(|&(shard, _)| shard).collect();
+        let homes = self.by_home(authors);
+        let (placement, mut shards, mut queries) = (self.view.placement(), Vec::new(), Vec::new());
+        for (worker, (&lowest, &end)) in (0..).map(ShardId).zip(from.ids.iter().zip(&end.ids)) {
+            let window = Window { lowest, oldest: true, ..Window::newest(count) }.below(end);
+            let has_given = placement.has_given_since(worker, from.epoch);
+            for (&home, authors) in homes.iter().filter(|&(&home, _)| has_given || home == worker) {
+                if !window.is_empty() {
+                    shards.push(worker);
+                    queries.push((home, Merge { authors: authors.clone(), window }));
+                }
+            }
+        }
         let answers = self.view.ask_each(queries, None).await?;
         let limit = answers.iter().map(|ids| limit(ids, count)).min().unwrap_or(Id::MAX);
         let mut posts = Vec::new();
         for (ShardId(worker), ids) in shards.into_iter().zip(answers) {
-            // The others were stored by `TWEET.PUT`.
+            // The others were stored by `TWEET.PUT`, or posted before or after a move.
             let is_post = |id: Id| id.parts().worker == worker && could_be_posted(id);
             posts.extend(ids.into_iter().filter(|&id| id < limit && is_post(id)));
         }

@@ -117,7 +117,8 @@ impl Ready {
 
     /// Drops the copies that this node's replicas have outdated.
     pub fn catch_up(&self, cluster: &Cluster) {
-        let replicas = || cluster.layout.shard_ids().map(|shard| cluster.replica(shard));
+        let map = cluster.map();
+        let replicas = || map.layout.shard_ids().map(|shard| map.replica(shard));
         let ends = || replicas().map(|replica| replica.map(|it| it.read().touches().end()));
         if ends().eq(self.read().marks.iter().copied().map(Some)) {
             return;
@@ -214,14 +215,17 @@ impl Ready {
         if !ids.is_empty()
             && let Ok(mut copies) = self.copies.try_write()
         {
-            let room = self.most_bytes - copies.bytes.len();
+            let (map, room) = (cluster.map(), self.most_bytes - copies.bytes.len());
             copies.bytes.reserve_exact(room);
             for id in ids {
                 if copies.bytes.len() + (1 << LENGTH_BITS) > self.most_bytes {
                     return self.is_full.store(true, Relaxed);
                 }
-                if let Some(replica) = cluster.replica(cluster.placement.of_id(id)) {
-                    copies.add(&replica.read(), id, version);
+                let home = map.placement.of_id(id);
+                if let Some(shard) = map.replica(home).map(|replica| replica.read())
+                    && shard.tenure() == map.placement.tenure(home)
+                {
+                    copies.add(&shard, id, version);
                 }
             }
         }

@@ -77,7 +77,8 @@ impl Reading<'_> {
     fn copies_serve(&self) -> bool {
         *self.copies_serve.get_or_init(|| {
             let cluster = self.view.cluster;
-            let serve = cluster.layout.shard_ids().all(|shard| self.view.here(shard).is_some());
+            let serve =
+                self.view.map.layout.shard_ids().all(|shard| self.view.here(shard).is_some());
             if serve {
                 self.lists.ready.catch_up(cluster);
             }

@@ -101,9 +101,8 @@ impl<'s> Sieve<'s> {
             return Self::new(reading, stream, rules, judged).oldest(options).await;
         }
         // Verdicts are kept only if they come from replicas as new as the list, which local ones are.
-        let is_local = || {
-            reading.view.cluster.layout.shard_ids().all(|shard| reading.view.here(shard).is_some())
-        };
+        let is_local =
+            || reading.view.map.layout.shard_ids().all(|shard| reading.view.here(shard).is_some());
         let recall = recall.filter(|_| rules.viewer == rules.reader && is_local());
         let stamp = recall.as_ref().map(|recall| recall.stamp);
         let reaches = |(judged, _): &(Arc<Judged>, _)| {

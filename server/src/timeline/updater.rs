@@ -25,7 +25,7 @@ use tokio::{
 use super::{lists::Lists, ready::Ready};
 use crate::{
     cluster::{Cluster, Pressure, View},
-    layout::ShardId,
+    layout::{Epoch, MAX_SHARDS, ShardId},
     store::{Change, FeedBatch, query::FeedFrom},
 };
 
@@ -55,6 +55,8 @@ pub(super) struct Inner {
     pub lists: Lists,
     /// By shard: every event before this position is in the lists or in `backlog`.
     pub fetched: Vec<u64>,
+    /// None of those events is of a later one.
+    pub epoch: Epoch,
     backlog: VecDeque<(ShardId, CompactString, Change)>,
     /// How many readers the first event of the backlog has yet to reach.
     left: usize,
@@ -69,20 +71,28 @@ pub struct ListUsage {
 
 impl FriendLists {
     pub fn new(cluster: Arc<Cluster>) -> Arc<Self> {
-        let start = |shard| cluster.replica(shard).map_or(0, |replica| replica.feed_end());
-        let fetched: Vec<u64> = cluster.layout.shard_ids().map(start).collect();
-        let done = fetched.iter().map(|&position| position.into()).collect();
+        let (map, mut epoch) = (cluster.map(), Epoch::default());
+        let start = |shard| {
+            let Some(state) = map.replica(shard).map(|replica| replica.read()) else { return 0 };
+            epoch = epoch.max(state.tenure());
+            state.feed_end()
+        };
+        let fetched: Vec<u64> = map.layout.shard_ids().map(start).collect();
+        let done = (0..MAX_SHARDS).map(|nth| fetched.get(nth).map_or(0, |&it| it).into()).collect();
         let lists = Lists::new(cluster.settings.stream_cap);
-        let inner =
-            ShardedLock::new(Inner { lists, fetched, backlog: VecDeque::new(), left: usize::MAX });
+        let inner = ShardedLock::new(Inner {
+            lists,
+            fetched,
+            epoch,
+            backlog: VecDeque::new(),
+            left: usize::MAX,
+        });
         let ready = Ready::new(cluster.settings.max_memory);
         Arc::new(Self { cluster, inner, done, advanced: Notify::new(), ready })
     }
 
     pub fn spawn(self: &Arc<Self>, tasks: &mut JoinSet<io::Result<()>>) {
-        for shard in self.cluster.layout.shard_ids() {
-            tasks.spawn(self.clone().follow(shard));
-        }
+        tasks.spawn(self.clone().follow_all());
         tasks.spawn(self.clone().tidy());
     }
 
@@ -100,16 +110,18 @@ impl FriendLists {
     }
 
     pub fn usage(&self) -> ListUsage {
-        let fetched = self.read().fetched.clone();
-        let lag = self.cluster.layout.shard_ids().map(|shard| {
-            let known = self
-                .cluster
-                .replica(shard)
-                .map_or(fetched[shard.index()], |replica| replica.feed_end());
+        let map = self.cluster.map();
+        let lag = map.layout.shard_ids().map(|shard| {
+            let known =
+                map.replica(shard).map_or(self.fetched(shard), |replica| replica.feed_end());
             known.saturating_sub(self.done(shard))
         });
         let (lag, copies, inner) = (lag.sum(), self.ready.memory(), self.read());
         ListUsage { readers: inner.lists.len(), bytes: inner.lists.memory() + copies, lag }
+    }
+
+    fn fetched(&self, shard: ShardId) -> u64 {
+        self.read().fetched.get(shard.index()).copied().unwrap_or(0)
     }
 
     fn done(&self, shard: ShardId) -> u64 {
@@ -119,7 +131,7 @@ impl FriendLists {
     /// Whether the lists have every event that this view must see.
     pub(super) async fn catch_up(&self, view: &View<'_>) -> bool {
         let (mut steps, mut until) = (0, None);
-        for shard in self.cluster.layout.shard_ids() {
+        for shard in view.map.layout.shard_ids() {
             let Some(mark) = view.feed_mark(shard) else { return false };
             while self.done(shard) < mark {
                 let advanced = self.advanced.notified();
@@ -130,9 +142,7 @@ impl FriendLists {
                 {
                     return false;
                 }
-                if self.cluster.replica(shard).is_none()
-                    && self.read().fetched[shard.index()] < mark
-                {
+                if view.map.replica(shard).is_none() && self.fetched(shard) < mark {
                     let until = *until.get_or_insert_with(|| Instant::now() + REMOTE_WAIT);
                     if timeout_at(until, advanced).await.is_err() {
                         return false;
@@ -143,13 +153,31 @@ impl FriendLists {
         true
     }
 
-    async fn follow(self: Arc<Self>, shard: ShardId) -> io::Result<()> {
-        let mut progress = self.cluster.replica(shard).map(|replica| replica.watch_progress());
-        let mut misses = 0;
+    async fn follow_all(self: Arc<Self>) -> io::Result<()> {
+        let (mut maps, mut followers) = (self.cluster.watch_map(), JoinSet::new());
         loop {
+            for shard in self.cluster.layout().shard_ids().skip(followers.len()) {
+                followers.spawn(self.clone().follow(shard));
+            }
+            tokio::select! {
+                biased;
+                Some(ended) = followers.join_next() => return ended?,
+                _ = maps.changed() => {}
+            }
+        }
+    }
+
+    async fn follow(self: Arc<Self>, shard: ShardId) -> io::Result<()> {
+        let (mut maps, mut misses) = (self.cluster.watch_map(), 0);
+        loop {
+            let mut progress = self.cluster.map().replica(shard).map(|it| it.watch_progress());
             let query = self.next_query(shard);
             if let Some(progress) = &mut progress {
-                _ = progress.wait_for(|progress| progress.feed_end > query.position).await;
+                tokio::select! {
+                    biased;
+                    _ = progress.wait_for(|progress| progress.feed_end > query.position) => {}
+                    _ = maps.changed() => {}
+                }
                 self.pull(shard);
             } else if let Some(batch) = self.cluster.poll_feed(shard, misses, query).await {
                 self.enqueue(shard, batch);
@@ -166,14 +194,14 @@ impl FriendLists {
     }
 
     fn next_query(&self, shard: ShardId) -> FeedFrom {
-        FeedFrom { position: self.read().fetched[shard.index()], most: BATCH_EVENTS }
+        FeedFrom { position: self.fetched(shard), most: BATCH_EVENTS }
     }
 
     /// Fetches from this node's replica, unless what was last fetched from it is still waiting.
     fn pull(&self, shard: ShardId) {
         let query = self.next_query(shard);
         if let Some(replica) =
-            self.cluster.replica(shard).filter(|_| query.position == self.done(shard))
+            self.cluster.map().replica(shard).filter(|_| query.position == self.done(shard))
         {
             let batch = query.run(&replica.read());
             self.enqueue(shard, batch);
@@ -182,7 +210,9 @@ impl FriendLists {
 
     fn enqueue(&self, shard: ShardId, batch: FeedBatch) {
         let mut guard = self.write();
-        let Inner { lists, fetched, backlog, left } = &mut *guard;
+        let Inner { lists, fetched, epoch, backlog, left } = &mut *guard;
+        fetched.resize(fetched.len().max(shard.index() + 1), 0);
+        *epoch = batch.tenure.max(*epoch);
         let position = &mut fetched[shard.index()];
         if let Some(seen) = position.checked_sub(batch.start) {
             for (user, change) in batch.events.into_iter().skip(seen as usize) {

@@ -10,6 +10,7 @@ mod workload;
 mod damage;
 mod formats;
 mod fuzz;
+mod growth;
 #[cfg(target_os = "linux")]
 mod namespaces;
 #[cfg(target_os = "linux")]

@@ -15,7 +15,7 @@ use crate::{
 pub const SHARDS: u16 = 3;
 pub const FLAGS: [&str; 3] = ["--tiny-thresholds", "--stream-cap", "8"];
 /// Only keeps a broken test from hanging.
-const LIMIT: Duration = Duration::from_secs(180);
+pub const LIMIT: Duration = Duration::from_secs(180);
 
 /// What to do to a node, and how to undo it.
 pub trait Harm {

@@ -9,20 +9,22 @@ use openraft::{
     raft::{AppendEntriesRequest, VoteRequest, VoteResponse},
 };
 use roostdb::{
-    cluster::{self, Ops, backup::Fetch},
+    cluster::{self, Ops, Testimony, backup::Fetch},
     codec,
     disk::{
         log::{Body, Change, Entry, Files, Log, LogId, Members, Vote},
-        roster::{Identity, Roster},
+        roster::Roster,
         snapshot::{Part, Position, Stored},
     },
     env::{Directory, Disk},
-    layout::{Layout, NodeId, ShardId, Topology},
+    layout::{Epoch, Identity, Layout, NodeId, Seat, ShardId, Topology},
     peer::Topic,
     raft::{self, Mark, Witness},
     store::{
         Setup, Shard,
+        custody::{Handover, Signal},
         op::{Answer, Batch, Content, Effect, Links, Op, PostKey, Stamp, Target, Tie, Trail},
+        parcel::Piece,
         query::{self, Query},
     },
 };
@@ -31,7 +33,8 @@ use roostdb_protocol::{Code, Id, IdKind, Window};
 pub const SHARD: ShardId = ShardId(0);
 const TIME_MS: u64 = 1_800_000_000_000;
 const LAST: LogId = LogId { term: 2, index: 2 };
-const VOTE: Vote = Vote { term: 2, node: NodeId(1), committed: true };
+const SEAT: Seat = NodeId(1).founding_seat();
+const VOTE: Vote = Vote { term: 2, node: SEAT, committed: true };
 const CONTENT: Content =
     Content { author: "bob", text: "an owl, #rust @ann", meta: b"m", links: None };
 
@@ -40,7 +43,7 @@ pub fn layout(addrs: [&str; 2]) -> Layout {
 }
 
 pub fn setup() -> Setup {
-    let placement = layout(["a:1", "b:2"]).placement().into();
+    let placement = layout(["a:1", "b:2"]).placement;
     Setup {
         placement,
         stream_cap: 2,
@@ -73,11 +76,27 @@ fn effects() -> Vec<u8> {
         Effect::Follower { user, follower: "cat", adds },
         Effect::Unfollow { user, target: "dan" },
         Effect::BlockedBy { user, blocker: "eve", adds },
+        Effect::Signal(Signal::Parcel { bytes: b"", is_last: true }),
+        Effect::Signal(Signal::Liker { id, user, adds }),
+        Effect::Signal(Signal::Switched(Epoch(0))),
+        Effect::Signal(Signal::Released { epoch: Epoch(0), next_post: id }),
+        Effect::Signal(Signal::Gate { giver: ShardId(1), epoch: Epoch(0) }),
     ];
     let framed = |effect| {
         [&(codec::encode(&effect).len() as u32).to_le_bytes()[..], &codec::encode(&effect)].concat()
     };
     stored.chain(others).flat_map(framed).collect()
+}
+
+fn pieces() -> Vec<Piece> {
+    vec![
+        Piece::User("bob".into()),
+        Piece::Followers("bob".into()),
+        Piece::Tweet(Id(20)),
+        Piece::Key(b"string".to_vec().into()),
+        Piece::Reposts("bob".into(), Id(9)),
+        Piece::Retry("bob".into(), [1; 12], 5, Id(9)),
+    ]
 }
 
 fn batch() -> Batch {
@@ -91,6 +110,8 @@ fn batch() -> Batch {
         mentions: vec!["cat"],
     };
     let tie = |tie, target| Op::Tie { tie, user, targets: vec![target], adds: true };
+    let what = setup().placement.moving(SHARD, ShardId(1), 8192);
+    let hand_over = |step| Op::HandOver(what.clone().into(), step);
     let ops = [
         Op::Post { content: CONTENT, key: Some(key), queued: false },
         Op::Post {
@@ -119,6 +140,13 @@ fn batch() -> Batch {
         Op::Trim { to: ShardId(1), delivered: 0 },
         Op::Settle(None),
         Op::Checksum(12),
+        Op::Expect(Some(Epoch(0))),
+        Op::Amend(Layout { version: 1, ..layout(["a:1", "b:2"]) }.into()),
+        hand_over(Handover::Begin),
+        hand_over(Handover::Copy(pieces())),
+        hand_over(Handover::Announce),
+        hand_over(Handover::Sweep(Vec::new())),
+        hand_over(Handover::End),
         Op::Hold,
         Op::Cut(13),
     ];
@@ -127,7 +155,8 @@ fn batch() -> Batch {
 }
 
 fn members() -> Members {
-    Members { voters: vec![[NodeId(0), NodeId(1)].into()], nodes: [NodeId(0), NodeId(1)].into() }
+    let seats = [NodeId(0).founding_seat(), SEAT];
+    Members { voters: vec![seats.into()], nodes: seats.into() }
 }
 
 pub fn entries() -> Vec<Entry> {
@@ -142,7 +171,8 @@ pub fn changes() -> Vec<Change> {
     let first = LogId { term: 0, index: 0 };
     let rest =
         [Change::Vote(VOTE), Change::Commit(LAST), Change::Truncate(3), Change::Purge(first)];
-    entries().into_iter().map(Change::Append).chain(rest).collect()
+    let appends = entries().into_iter().map(Change::Append);
+    [Change::Vacate, Change::Seat(0)].into_iter().chain(appends).chain(rest).collect()
 }
 
 pub fn shard() -> Shard {
@@ -159,7 +189,8 @@ pub fn log_files(disk: &Arc<dyn Disk>) -> Files {
 pub async fn directory(dir: &Path) -> io::Result<(Arc<dyn Disk>, BTreeMap<String, Vec<u8>>)> {
     let disk: Arc<dyn Disk> = Arc::new(Directory::lock(dir)?);
     let (layout, met) = (layout(["a:1", "b:2"]), [(NodeId(1), Identity(8))].into());
-    Roster { identity: Identity(7), me: NodeId(0), layout, met, founded: true }.save(&*disk)?;
+    Roster { met, founded: true, ..Roster::unfounded(Identity(7), NodeId(0), layout) }
+        .save(&*disk)?;
     let position = Position { applied: Some(LAST), members: members(), members_at: Some(LAST) };
     Stored::save(&disk, SHARD, position, &shard().freeze())?;
     log_files(&disk).create()?;
@@ -182,7 +213,8 @@ pub async fn directory(dir: &Path) -> io::Result<(Arc<dyn Disk>, BTreeMap<String
 /// The payloads of peer calls.
 pub fn calls() -> Vec<(&'static str, Bytes)> {
     let cluster = |call: cluster::Call<'_>| codec::encode(&call.on_wire());
-    let raft = |call: raft::Call| codec::encode(&(Topic::Raft, SHARD, call));
+    let raft =
+        |call: raft::Call| codec::encode(&(Topic::Raft, SHARD, NodeId(0).founding_seat(), call));
     let (mark, window) = (Mark::default(), Window::newest(20));
     let get = query::Get { key: b"string" };
     let merge = query::Merge { authors: vec!["bob"], window };
@@ -208,6 +240,8 @@ pub fn calls() -> Vec<(&'static str, Bytes)> {
         ("checksum", cluster(cluster::Call::Checksum(SHARD, 1))),
         ("fetch cut", cluster(cluster::Call::FetchCut(fetch))),
         ("keep cuts", cluster(cluster::Call::KeepCuts(1, SHARD))),
+        ("compare layouts", cluster(cluster::Call::CompareLayouts(1))),
+        ("adopt", cluster(cluster::Call::Adopt(layout(["a:1", "b:2"]).into()))),
         ("append", raft(raft::Call::Append(append))),
         ("pre-vote", raft(raft::Call::PreVote(vote()))),
         ("vote", raft(raft::Call::Vote(vote()))),
@@ -217,7 +251,7 @@ pub fn calls() -> Vec<(&'static str, Bytes)> {
 
 /// What the answers to peer calls are made of.
 pub fn answers() -> Vec<(&'static str, Bytes)> {
-    let mark = Some(Mark { index: 3, feed: 4 });
+    let mark = Some(Mark { index: 3, feed: 4, tenure: Epoch(5) });
     let answers = [
         Answer::Ok,
         Answer::Null,
@@ -225,15 +259,19 @@ pub fn answers() -> Vec<(&'static str, Bytes)> {
         Answer::Id(Id(9)),
         Answer::Span(1..2),
         Answer::Offset(3),
+        Answer::Settled(4, 2),
+        Answer::Fenced(Id(9), Epoch(1)),
+        Answer::Moved(Epoch(1)),
         Code::TryAgain.because("why").into(),
     ];
+    let witness = Witness { term: 2, leader: Some(NodeId(1)), mark };
     let voted = VoteResponse::<raft::Types>::new(
         VoteOf::<raft::Types>::from(VOTE),
         Some(LAST.into()),
         true,
     );
     vec![
-        ("witness", codec::encode(&Witness { term: 2, leader: Some(NodeId(1)), mark })),
+        ("witness", codec::encode(&Testimony { seat: SEAT, witness, members: Some(members()) })),
         ("write", codec::encode(&answers[..])),
         ("append", codec::encode(&raft::Appended::Matched(Some(LAST.into())))),
         ("vote", codec::encode(&voted)),
@@ -243,7 +281,7 @@ pub fn answers() -> Vec<(&'static str, Bytes)> {
 /// The payload with which the second of two nodes greets the first. It is written out here, as is
 /// [`frame`], so a real node that accepts the two of them pins their formats.
 pub fn hello(layout: &Layout) -> Bytes {
-    codec::encode(&("", layout, NodeId(0), (NodeId(1), Identity(8), TIME_MS)))
+    codec::encode(&("", 0u32, layout, NodeId(0), (NodeId(1), Identity(8), TIME_MS, layout)))
 }
 
 pub fn frame(call: u64, payload: &[u8]) -> Vec<u8> {

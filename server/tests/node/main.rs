@@ -10,6 +10,7 @@ mod durability;
 mod export;
 mod history;
 mod ids;
+mod joining;
 mod manual;
 mod memory;
 mod monitoring;

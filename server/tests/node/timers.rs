@@ -73,7 +73,7 @@ async fn near_the_limit_idle_lists_go_first_then_the_oldest_tweets_and_then_any_
         start(Settings { max_memory: LIMIT, thresholds, ..Settings::default() }).await;
     let (client, cluster) =
         (Client::connect(&node.addr().to_string()).await.unwrap(), &node.service.cluster);
-    let usage = || -> Usage { cluster.replicas().next().unwrap().progress().usage };
+    let usage = || -> Usage { cluster.map().replicas().next().unwrap().progress().usage };
     let (text, mut ids) = (".".repeat(50_000), Vec::<Id>::new());
     let mut post_up_to = async |percent: usize| {
         while cluster.memory() + usage().spilled_bytes < LIMIT / 100 * percent {

@@ -2,8 +2,8 @@
 //! gives one trace. docs/testing.md says how to run it and how to add to it.
 
 mod faults;
-
 mod recovery;
+mod reshape;
 mod run;
 mod seeds;
 #[path = "../workload/mod.rs"]
@@ -19,14 +19,17 @@ const USUAL_SEEDS: Range<u64> = 0..33;
 const SEEDS_FOR_EVERY_FAULT: u64 = 300;
 
 /// What any few dozen seeds come upon.
-const COMMON_EVENTS: [&str; 10] = [
+const COMMON_EVENTS: [&str; 13] = [
     "call answered",
     "call refused",
     "call unknown",
     "log purged",
     "lost write",
+    "node joined",
+    "node removed",
     "page checked",
     "redirect seen",
+    "slots moved",
     "snapshot received",
     "snapshot saved",
     "tweet polled",
@@ -62,8 +65,14 @@ fn the_promises_hold_under_faults() {
     if seeds.end - seeds.start >= SEEDS_FOR_EVERY_FAULT {
         expected.extend(Fault::ALL.map(Fault::event));
         expected.extend(
-            ["damage named", "leader kept", "polled below a seen ID", "torn write"]
-                .map(String::from),
+            [
+                "damage named",
+                "leader kept",
+                "node replaced",
+                "polled below a seen ID",
+                "torn write",
+            ]
+            .map(String::from),
         );
     }
     expected.retain(|event| !counts.contains_key(event));

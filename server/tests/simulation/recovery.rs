@@ -3,11 +3,8 @@
 use std::{io, sync::Arc};
 
 use roostdb::{
-    disk::{
-        log::{Body, Change, Entry, Files, Log, LogId},
-        roster::Identity,
-    },
-    layout::{ShardId, Topology},
+    disk::log::{Body, Change, Entry, Files, Log, LogId},
+    layout::{Identity, ShardId, Topology},
     settings::Settings,
 };
 

@@ -7,11 +7,12 @@ use roostdb::{
 
 use crate::{
     faults::Fault,
+    reshape::Reshaping,
     workload::{
         Target, Workload, chance,
         trace::{self, Millis, Summary, now},
     },
-    world::{World, entropy, network::addr_of},
+    world::{Host, World, entropy, network::addr_of},
 };
 
 /// Clusters, and the nodes and shards of each.
@@ -51,12 +52,14 @@ pub fn run(seed: u64) -> Summary {
     let mut world = World::new(&topology, &settings);
     let (workload, target) = (Workload::new(&world.target()), world.target());
 
-    let is_outage = nodes >= 3 && chance::one_in(6);
+    let reshapes = seed % 2 == 1;
+    let is_outage = !reshapes && nodes >= 3 && chance::one_in(6);
     // Some storms break while the cluster is being founded.
     if is_outage || !chance::one_in(5) {
         world.finish("the deployment starts", RECOVERY, target.clone().all_serve(None));
     }
     let workers = world.spawn(workload.clone().work());
+    let reshaping = reshapes.then(|| Reshaping::begin(&mut world, &workload, STORM));
     if is_outage {
         outage(&mut world, &target)
     } else {
@@ -64,6 +67,15 @@ pub fn run(seed: u64) -> Summary {
     }
 
     world.heal();
+    if let Some(reshaping) = reshaping {
+        reshaping.end(&mut world);
+    }
+    let target = workload.target();
+    let runs = |host: &Host| !host.is_retired;
+    assert!(
+        target.layout.node_ids().all(|node| runs(world.host_at(target.layout.addr(node)))),
+        "a node ended unasked"
+    );
     world.finish("every node serves again", RECOVERY, target.clone().all_serve(None));
     workload.stop();
     world.finish("the last calls end", LAST_CALLS, workers).unwrap();
@@ -126,7 +138,7 @@ fn outage(world: &mut World, target: &Target) {
     world.finish("it rejoins", RECOVERY, target.clone().all_serve(None));
     let after = world.finish("the leaders return", RECOVERY, target.clone().rightful_terms());
     for (shard, (before, after)) in leaders.iter().zip(&after).enumerate() {
-        if world.layout.shards[shard].replicas[0].index() != victim {
+        if world.layout.shards[shard].replicas[0].node.index() != victim {
             assert_eq!(before, after, "a follower's {fault:?} changed the term of shard {shard}");
             trace::count("leader kept");
         }

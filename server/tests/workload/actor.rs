@@ -55,7 +55,7 @@ impl Actor {
             read_from: chance::pick(&[ReadFrom::Leader, ReadFrom::Replicas]),
             ..target.seeded_options()
         };
-        let mut actor = Self::at(chance::within(target.nodes()), target, options, model);
+        let mut actor = Self::at(target.any_node(), target, options, model);
         actor.name = format!("w{number}@{}", actor.addr);
         if number.is_multiple_of(2)
             && let Ok(client) = Client::connect_with(&[&actor.addr], actor.options.clone()).await

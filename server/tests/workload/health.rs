@@ -2,11 +2,17 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::join_all;
-use roostdb_client::{Client, Options, Reply, Value};
+use roostdb::{
+    cluster::admin::{FORMAT, Request},
+    codec,
+    layout::{Layout, NodeId},
+};
+use roostdb_client::{Client, Error, Options, Reply, Value};
 use tokio::time::sleep;
 
-use super::{Target, chance, trace};
+use super::{Target, trace};
 
 const POLL: Duration = Duration::from_millis(100);
 /// Short, so that a call lost to a fault does not hide the recovery.
@@ -15,12 +21,13 @@ const FIRST_DEADLINE: Duration = Duration::from_secs(1);
 impl Target {
     /// Every node, but for one, takes a write and a strong read for every shard.
     pub async fn all_serve(self, but: Option<usize>) {
-        let placement = self.layout.placement();
+        let placement = &self.layout.placement;
         let key_on = |shard| {
             let mut keys = (0..).map(|nth| format!("probe{nth}"));
-            keys.find(|key| placement.of_name(key) == shard).unwrap()
+            let has_slots = placement.slot_count(shard) > 0;
+            has_slots.then(|| keys.find(|key| placement.of_name(key) == shard).unwrap())
         };
-        let keys: Vec<String> = self.layout.shard_ids().map(key_on).collect();
+        let keys: Vec<String> = self.layout.shard_ids().filter_map(key_on).collect();
         let serves = async |node| {
             for key in &keys {
                 self.insist(node, &["SET", key, "1"]).await;
@@ -35,7 +42,8 @@ impl Target {
         let mut terms = Vec::new();
         for (shard, place) in (0..).zip(&self.layout.shards) {
             terms.push(loop {
-                let replicas = self.status(place.replicas[0].index(), ["shard", "leads", "term"]);
+                let replicas =
+                    self.status(place.replicas[0].node.index(), ["shard", "leads", "term"]);
                 match replicas.await.into_iter().find(|replica| replica[..2] == [shard, 1]) {
                     Some([.., term]) => break term,
                     None => sleep(POLL).await,
@@ -57,9 +65,17 @@ impl Target {
         self.verify().await;
     }
 
+    /// Makes a request of `roostdb cluster`, once, of any node.
+    pub async fn administer(&self, request: &Request) -> Result<Layout, Error> {
+        let node = Client::for_node(self.addr(self.any_node()), self.seeded_options());
+        let words = [&b"CLUSTER"[..], b"CHANGE", &codec::encode(&(FORMAT, request))];
+        let reply = node.command(&words).await?.decode::<Bytes>()?;
+        Ok(codec::decode::<(NodeId, Layout)>(&reply).unwrap().1)
+    }
+
     async fn verify(&self) {
         loop {
-            let reply = self.insist(chance::within(self.nodes()), &["CLUSTER", "VERIFY"]).await;
+            let reply = self.insist(self.any_node(), &["CLUSTER", "VERIFY"]).await;
             let report = String::from_utf8_lossy(reply.bytes());
             if !report.contains("none:") {
                 let shards = numbers(&reply, ["equal"]);

@@ -22,10 +22,14 @@ mod streams;
 pub mod trace;
 mod tweets;
 
-use std::{cell::Cell, rc::Rc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    time::Duration,
+};
 
 use futures_util::future::{LocalBoxFuture, join_all};
-use roostdb::layout::Layout;
+use roostdb::layout::{Layout, NodeId};
 use roostdb_client::Options;
 use tokio::time::{Instant, sleep};
 
@@ -44,8 +48,12 @@ pub struct Target {
 }
 
 impl Target {
-    fn nodes(&self) -> std::ops::Range<usize> {
-        0..self.layout.nodes.len()
+    fn nodes(&self) -> impl Iterator<Item = usize> {
+        self.layout.node_ids().map(NodeId::index)
+    }
+
+    fn any_node(&self) -> usize {
+        chance::pick(&self.nodes().collect::<Vec<_>>())
     }
 
     fn addr(&self, node: usize) -> &str {
@@ -92,7 +100,7 @@ pub struct Workload {
     /// Places in `features`, each as often as its share in this run.
     lots: Vec<usize>,
     model: Rc<Model>,
-    target: Target,
+    target: RefCell<Target>,
     is_stopped: Cell<bool>,
 }
 
@@ -104,7 +112,7 @@ impl Workload {
             features,
             lots: shares.into_iter().enumerate().flat_map(lots).collect(),
             model: Rc::default(),
-            target: target.clone(),
+            target: target.clone().into(),
             is_stopped: Cell::new(false),
         })
     }
@@ -113,8 +121,14 @@ impl Workload {
     pub async fn work(self: Rc<Self>) {
         let started = Instant::now();
         let worker = async |number| {
-            let actor = Actor::worker(number, &self.target, &self.model).await;
+            let mut target = self.target();
+            let mut actor = Actor::worker(number, &target, &self.model).await;
             while !self.is_stopped.get() {
+                // Some workers go to the nodes that have joined, and some must follow by themselves.
+                if !number.is_multiple_of(4) && !target.nodes().eq(self.target().nodes()) {
+                    target = self.target();
+                    actor = Actor::worker(number, &target, &self.model).await;
+                }
                 self.features[chance::pick(&self.lots)].act(&actor).await;
                 if chance::one_in(4) {
                     sleep(Self::rest(started)).await;
@@ -132,19 +146,31 @@ impl Workload {
         )
     }
 
+    pub fn target(&self) -> Target {
+        self.target.borrow().clone()
+    }
+
+    pub fn note_layout(&self, layout: Layout) {
+        let known = &mut self.target.borrow_mut().layout;
+        if layout.version > known.version {
+            *known = layout.into();
+        }
+    }
+
     pub fn stop(&self) {
         self.is_stopped.set(true);
     }
 
     pub async fn audit(self: Rc<Self>) {
-        let auditor = |node| Actor::auditor(node, &self.target, &self.model);
-        let first = auditor(chance::within(self.target.nodes()));
+        let target = self.target();
+        let auditor = |node| Actor::auditor(node, &target, &self.model);
+        let first = auditor(target.any_node());
         self.model.rested_at.set(Some(actor::moment()));
         for feature in &self.features {
             feature.settle(&first).await;
         }
         self.model.settled_at.set(Some(actor::moment()));
-        let auditors: Vec<Actor> = self.target.nodes().map(auditor).collect();
+        let auditors: Vec<Actor> = target.nodes().map(auditor).collect();
         let audits = auditors.iter().flat_map(|by| self.features.iter().map(|what| what.audit(by)));
         join_all(audits).await;
     }

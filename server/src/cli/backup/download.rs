@@ -1,6 +1,5 @@
 //! Has a deployment cut, and copies the cuts here a chunk at a time. If a replica fails, its shard
-//! starts again from another, without the segments that are here. If the node that was named fails,
-//! the other nodes take its place.
+//! starts again from another, without the segments that are here.
 
 use std::{
     sync::Arc,
@@ -8,16 +7,17 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
-use bytes::Bytes;
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish};
-use roostdb_client::{Client, Code, Error, Options};
+use roostdb_client::{Code, Error};
 use serde::de::DeserializeOwned;
 
 use super::manifest::{Backup, Manifest, digest};
 use crate::{
-    cli::target::{Target, explain},
+    cli::{
+        nodes::Nodes,
+        target::{Target, explain},
+    },
     cluster::backup::{Chunk, FORMAT, Fetch, PAST_ALL_SHARDS, Request, Taken},
-    codec,
     disk::snapshot::{Arriving, Part, main_name},
     env::Disk,
     layout::{NodeId, ShardId},
@@ -27,12 +27,10 @@ use crate::{
 const ATTEMPTS: u32 = 5;
 /// Lets an election end, and the writes that a failed cut held up go through.
 const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
-/// A cut is a barrier and two rounds of writes, each of which may wait for an election.
-const DEADLINE: Duration = Duration::from_secs(15);
 
 pub async fn take(target: &Target, disk: Arc<dyn Disk>) -> anyhow::Result<Backup> {
-    let mut nodes = Nodes::find(target).await?;
-    let Taken { token, time_ms, cut, slots, replicas } = nodes.cut().await?;
+    let mut nodes = Nodes::find(target, "BACKUP", FORMAT).await?;
+    let Taken { token, time_ms, cut, placement, replicas } = nodes.cut().await?;
     let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     let mut download = Download {
         nodes,
@@ -46,44 +44,11 @@ pub async fn take(target: &Target, disk: Arc<dyn Disk>) -> anyhow::Result<Backup
     let digests = download.all(&replicas).await;
     download.nodes.release(token).await;
     let manifest =
-        Manifest { id: token, time_ms, bytes: download.bytes, cut, slots, digests: digests? };
+        Manifest { id: token, time_ms, bytes: download.bytes, cut, placement, digests: digests? };
     Ok(Backup::seal(disk, manifest)?)
 }
 
-/// The first is the one to ask.
-struct Nodes(Vec<Client>);
-
 impl Nodes {
-    async fn find(target: &Target) -> anyhow::Result<Self> {
-        let options =
-            Options { deadline: DEADLINE, silence: DEADLINE, retries: 0, ..target.options()? };
-        let named = Client::for_node(&target.addr, options.clone());
-        let shards = named.shards().await.map_err(explain)?;
-        let mut addrs: Vec<&str> =
-            shards.iter().flat_map(|shard| &shard.replicas).map(|addr| &addr[..]).collect();
-        addrs.sort_unstable();
-        addrs.dedup();
-        let others = addrs.into_iter().filter(|&addr| addr != target.addr);
-        let others = others.map(|addr| Client::for_node(addr, options.clone()));
-        Ok(Self([named].into_iter().chain(others).collect()))
-    }
-
-    async fn ask<A: DeserializeOwned>(&mut self, request: Request) -> Result<A, Error> {
-        let (request, mut untried) = (codec::encode(&(FORMAT, request)), self.0.len());
-        loop {
-            untried -= 1;
-            match self.0[0].command(&[&b"CLUSTER"[..], b"BACKUP", &request]).await {
-                Err(Error::Unreachable { .. } | Error::TimedOut) if untried > 0 => {
-                    self.0.rotate_left(1)
-                }
-                reply => {
-                    let answer = codec::decode(&reply?.decode::<Bytes>()?);
-                    return answer.map_err(|error| Error::BadReply(error.to_string()));
-                }
-            }
-        }
-    }
-
     async fn cut(&mut self) -> anyhow::Result<Taken> {
         let mut attempt = 1;
         loop {

@@ -1,6 +1,6 @@
 //! A complete backup: its manifest, and the checked reading of its shards.
 
-use std::{fmt, io, ops::RangeInclusive, sync::Arc};
+use std::{fmt, io, sync::Arc};
 
 use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
@@ -16,7 +16,7 @@ use crate::{
         snapshot::{Stored, main_name},
     },
     env::Disk,
-    layout::{Layout, ShardId, Topology},
+    layout::{Layout, Placement, ShardId, Topology},
     settings::Settings,
     store::{Setup, Shard, cut::Cut},
 };
@@ -32,8 +32,7 @@ pub struct Manifest {
     pub time_ms: u64,
     pub bytes: u64,
     pub cut: Cut,
-    /// By shard.
-    pub slots: Vec<Vec<RangeInclusive<u16>>>,
+    pub placement: Placement,
     /// Of each shard's main file, which in turn has those of its segments.
     pub digests: Vec<u64>,
 }
@@ -76,18 +75,18 @@ impl Backup {
 
     /// The backup's shards and slots, on these nodes.
     pub fn layout(&self, topology: &Topology) -> anyhow::Result<Layout> {
-        let Manifest { id, slots, .. } = &self.manifest;
+        let Manifest { id, placement, .. } = &self.manifest;
         let planned = topology.lay_out().map_err(|cause| anyhow!(cause))?;
-        let (wanted, given) = (slots.len(), planned.shards.len());
+        let (wanted, given) = (placement.shards(), planned.shards.len());
         ensure!(
             given == wanted,
             "the backup has {wanted} shards and the topology {given}: make the clusters' `shards` \
              add up to {wanted}, or change the shape with `roostdb export` and `import all`"
         );
-        let layout = planned.clone().restored(*id, slots.iter().cloned());
+        let layout = planned.clone().restored(*id, placement.clone());
         ensure!(
             topology.clusters.iter().all(|plan| plan.slots.is_none())
-                || planned.shards == layout.shards,
+                || layout.shard_ids().all(|it| planned.placement.slots(it) == placement.slots(it)),
             "the topology's slots are not the backup's: leave `slots` out"
         );
         Ok(layout)
@@ -95,7 +94,7 @@ impl Backup {
 
     /// One cluster that has all of the backup's shards.
     pub fn single(&self, nodes: Vec<String>) -> Topology {
-        Topology::single(nodes, Some(self.manifest.slots.len() as u16))
+        Topology::single(nodes, Some(self.manifest.placement.shards() as u16))
     }
 
     /// Reads and checks every file of a shard.
@@ -105,7 +104,8 @@ impl Backup {
             digest(&*self.disk, shard)? == self.manifest.digests[shard.index()],
             "{path} is not the file that the manifest names: it belongs to another backup"
         );
-        let setup = Setup { resident_bytes: RESIDENT_BYTES, ..Settings::default().setup(layout) };
+        let setup =
+            Setup { resident_bytes: RESIDENT_BYTES, ..Settings::default().setup(layout, layout) };
         let found = Stored::find(&self.disk, shard, &setup, None)?;
         Ok(found.with_context(|| format!("{path} is missing"))?.1)
     }
@@ -113,9 +113,9 @@ impl Backup {
 
 impl fmt::Display for Backup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Manifest { id, time_ms, bytes, slots, .. } = &self.manifest;
+        let Manifest { id, time_ms, bytes, placement, .. } = &self.manifest;
         let time = Timestamp::from_millisecond(*time_ms as i64).unwrap_or_default();
-        let (shards, size) = (slots.len(), ByteSize(*bytes));
+        let (shards, size) = (placement.shards(), ByteSize(*bytes));
         let plural = if shards == 1 { "" } else { "s" };
         write!(f, "backup {id:016x} of {time:.0} ({shards} shard{plural}, {size})")
     }

@@ -1,11 +1,7 @@
 //! `roostdb restore`. It makes the data directory of a founder whose shards start from a snapshot.
 //! That stands in for the first entry of the log, so a replica that joins later is sent it too.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, anyhow};
 
@@ -14,11 +10,11 @@ use crate::{
     cli::topology,
     disk::{
         log::{LogId, Members},
-        roster::{Identity, Roster},
+        roster::Roster,
         snapshot::{Position, Stored},
     },
     env::{Directory, Disk},
-    layout::{LONE, Layout, NodeId, ShardId},
+    layout::{Identity, LONE, Layout, NodeId, Seat, ShardId},
     store::cut::Cut,
 };
 
@@ -49,8 +45,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         None => backup.single(args.peers.clone()),
     })?;
     let addr = args.node.as_deref().unwrap_or(LONE);
-    let me = layout.node_ids().find(|&node| layout.addr(node) == addr);
-    let me = me.with_context(|| {
+    let me = layout.find(addr).with_context(|| {
         format!("--node {addr} is not among the founders: write it as they are")
     })?;
     fill_empty(&args.data, async |disk| restore(&backup, layout, me, &disk)).await?;
@@ -60,7 +55,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         None => format!(
             " --listen {addr} --peers {} --shards {}",
             args.peers.join(","),
-            backup.manifest.slots.len()
+            backup.manifest.placement.shards()
         ),
     };
     println!("Verified and restored {backup}. Start the node with:");
@@ -77,21 +72,22 @@ fn restore(
 ) -> anyhow::Result<()> {
     let mut cut = Cut::default();
     for shard in layout.shard_ids() {
-        let state = backup.load(&layout, shard)?;
-        cut.0.push(state.outbox().marks());
-        if layout.replicas(shard).contains(&me) {
+        let mut state = backup.load(&layout, shard)?;
+        cut.0.push(state.marks());
+        state.forget_layout();
+        if layout.seat(shard, me).is_some() {
             Stored::save(disk, shard, founding(&layout, shard), &state.freeze())?;
         }
     }
     cut.check().map_err(|cause| anyhow!("the backup is not consistent: {cause}"))?;
     // No node starts on shards without this file, so it comes last.
     let identity = Identity(rand::random());
-    Ok(Roster { identity, me, layout, met: BTreeMap::new(), founded: false }.save(&**disk)?)
+    Ok(Roster::unfounded(identity, me, layout).save(&**disk)?)
 }
 
 fn founding(layout: &Layout, shard: ShardId) -> Position {
     let first = Some(LogId { term: 0, index: 0 });
-    let nodes: BTreeSet<NodeId> = layout.replicas(shard).iter().copied().collect();
+    let nodes: BTreeSet<Seat> = layout.shards[shard.index()].seats().collect();
     Position {
         applied: first,
         members: Members { voters: vec![nodes.clone()], nodes },

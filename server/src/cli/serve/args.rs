@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use bytesize::ByteSize;
 use clap::{builder::NonEmptyStringValueParser, value_parser};
 use roostdb_client::Options;
@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = "roostdb-data")]
     pub(super) data: PathBuf,
     /// Loads a small generated network into an empty node, and prints commands to try
-    #[arg(long, conflicts_with_all = ["peers", "topology"])]
+    #[arg(long, conflicts_with_all = ["peers", "topology", "join"])]
     pub(super) demo: bool,
 
     /// How many shards to found [default: one a node]
@@ -56,7 +56,17 @@ pub struct Args {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["peers", "shards"])]
     #[arg(help_heading = "Cluster")]
     topology: Option<PathBuf>,
-    /// Which of the peers this node is, if --listen does not show it
+    /// Joins the running deployment that has a node at this address
+    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["peers", "topology", "shards"])]
+    #[arg(help_heading = "Cluster")]
+    join: Option<String>,
+    /// The cluster to join, or to begin [default: that of the node at --join]
+    #[arg(long, value_name = "NAME", requires = "join", help_heading = "Cluster")]
+    cluster: Option<String>,
+    /// This node's rack or site. A shard's replicas spread over as many as there are
+    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
+    zone: Option<String>,
+    /// Where peers reach this node, if --listen does not show it
     #[arg(long, value_name = "HOST:PORT", help_heading = "Cluster")]
     advertise: Option<String>,
     /// Raft's heartbeat. A dead leader is replaced after 9 to 12; keep it above the round trip
@@ -157,6 +167,9 @@ impl Args {
                 self.peer_secret.as_deref(),
                 self.peer_secret_file.as_deref(),
             )?,
+            is_exposed: exposure::is_exposed("--listen", &self.listen)?,
+            advertise: self.advertise.clone(),
+            zone: self.zone.clone(),
             heartbeat: Duration::from_millis(self.heartbeat_ms),
             thresholds: if self.tiny_thresholds { Thresholds::TINY } else { Thresholds::USUAL },
         };
@@ -209,6 +222,21 @@ impl Args {
 
     fn membership(&self) -> anyhow::Result<Membership> {
         let (listen, addrs) = (&self.listen, exposure::resolve("--listen", &self.listen)?);
+        if let Some(sponsor) = self.join.clone() {
+            ensure!(
+                self.advertise.is_some() || addrs.iter().all(|addr| !addr.ip().is_unspecified()),
+                "peers cannot dial {listen}: say where they reach this node with --advertise"
+            );
+            // A name that does not resolve yet is waited for.
+            ensure!(
+                self.advertise.is_some()
+                    || exposure::is_exposed("--listen", listen)?
+                    || !exposure::is_exposed("--join", &sponsor).unwrap_or(false),
+                "{sponsor} cannot dial {listen}: give --listen an address that it can reach"
+            );
+            let (addr, cluster) = (self.advertise.clone(), self.cluster.clone());
+            return Ok(Membership::Joiner { sponsor, addr, cluster });
+        }
         let Some(topology) = self.topology()? else {
             return Ok(Membership::Unstated { shards: self.shards });
         };

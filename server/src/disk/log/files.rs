@@ -9,8 +9,9 @@ use super::{
 };
 use crate::{
     codec,
-    disk::{damaged, from_later_version, roster::Identity},
+    disk::{damaged, from_later_version},
     env::{Disk, File},
+    layout::Identity,
 };
 
 const PREFIX: &str = "log-";

@@ -7,7 +7,7 @@
 //! The header's checksum also covers the node's identity, the file's number and the frame's offset.
 //! So a frame is valid only where it was written, and no tweet's text can pass for one.
 
-use crate::disk::roster::Identity;
+use crate::layout::Identity;
 
 pub const VERSION: u8 = 1;
 pub const HEADER_BYTES: usize = 16;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    layout::{NodeId, ShardId},
+    layout::{Seat, ShardId},
     store::op::Batch,
 };
 
@@ -18,7 +18,7 @@ pub struct LogId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vote {
     pub term: u64,
-    pub node: NodeId,
+    pub node: Seat,
     /// A majority has granted it.
     pub committed: bool,
 }
@@ -26,9 +26,9 @@ pub struct Vote {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Members {
     /// One set of voters, or two while they change.
-    pub voters: Vec<BTreeSet<NodeId>>,
+    pub voters: Vec<BTreeSet<Seat>>,
     /// The voters and the learners.
-    pub nodes: BTreeSet<NodeId>,
+    pub nodes: BTreeSet<Seat>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +42,19 @@ pub enum Body {
     Blank,
     Batch(Batch),
     Members(Members),
+}
+
+impl Members {
+    /// Whether those that `counts` make a majority of every set of voters.
+    pub fn is_quorum(&self, counts: impl Fn(Seat) -> bool) -> bool {
+        let has_majority =
+            |all: &BTreeSet<Seat>| 2 * all.iter().filter(|&&seat| counts(seat)).count() > all.len();
+        !self.voters.is_empty() && self.voters.iter().all(has_majority)
+    }
+
+    pub fn is_voter(&self, seat: Seat) -> bool {
+        self.voters.iter().any(|voters| voters.contains(&seat))
+    }
 }
 
 impl Entry {
@@ -60,6 +73,10 @@ pub enum Change {
     Truncate(u64),
     /// Drops the entries up to this one, which a snapshot covers.
     Purge(LogId),
+    /// The shard's records are those of the seat that this version of the layout made.
+    Seat(u64),
+    /// Drops all of the shard's records, as the node has given its seat up.
+    Vacate,
 }
 
 /// A frame's payload is a run of these.

@@ -9,6 +9,7 @@ use super::{
 
 #[derive(Default)]
 pub struct ShardLog {
+    pub seat: Option<u64>,
     pub vote: Option<Vote>,
     pub committed: Option<LogId>,
     pub purged: Option<LogId>,
@@ -42,6 +43,8 @@ impl ShardLog {
                 self.cached_bytes += entry.size();
                 self.cached.push_back(entry);
             }
+            Change::Seat(since) => self.seat = Some(since),
+            Change::Vacate => *self = Self::default(),
             Change::Vote(vote) => self.vote = Some(vote),
             Change::Commit(id) => self.committed = Some(id),
             Change::Truncate(from) => self.truncate(from),
@@ -121,10 +124,15 @@ impl ShardLog {
 
     /// The records that stand in for all earlier ones but the entries.
     pub fn checkpoint(&self) -> impl Iterator<Item = Change> + use<> {
-        let Self { vote, purged, committed, .. } = *self;
-        [vote.map(Change::Vote), purged.map(Change::Purge), committed.map(Change::Commit)]
-            .into_iter()
-            .flatten()
+        let Self { seat, vote, purged, committed, .. } = *self;
+        [
+            seat.map(Change::Seat),
+            vote.map(Change::Vote),
+            purged.map(Change::Purge),
+            committed.map(Change::Commit),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     /// Whether entries are missing between the purged ones and the rest, or below the commit mark.

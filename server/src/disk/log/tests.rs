@@ -1,7 +1,11 @@
 use std::{fs, path::Path};
 
 use super::*;
-use crate::{disk::roster::Identity, env::Directory, layout::NodeId, store::op::Batch};
+use crate::{
+    env::Directory,
+    layout::{Identity, NodeId},
+    store::op::Batch,
+};
 
 const SHARD: ShardId = ShardId(3);
 
@@ -109,7 +113,8 @@ async fn purging_removes_files_and_keeps_a_quiet_shards_vote() {
     let dir = tempfile::tempdir().unwrap();
     let files = files(dir.path(), 128);
     files.create().unwrap();
-    let (quiet, vote) = (ShardId(9), Vote { term: 4, node: NodeId(2), committed: true });
+    let (quiet, vote) =
+        (ShardId(9), Vote { term: 4, node: NodeId(2).founding_seat(), committed: true });
     with_log(&files, async |log| log.write_durably(quiet, [Change::Vote(vote)]).await)
         .await
         .unwrap()

@@ -2,6 +2,7 @@
 //! replica ends up the same. An op makes every check before its first change.
 
 mod erase;
+mod handover;
 mod links;
 mod order;
 mod reactions;
@@ -17,6 +18,7 @@ use super::{
     cut::Hold,
     op::{Answer, Applied, Batch, Effect, Op, Stamp, Target, Until, Wait},
     outbox::next_effect,
+    parcel::Subject,
 };
 use crate::{codec, layout::ShardId};
 
@@ -31,6 +33,7 @@ impl Shard {
         let mut step =
             Step { shard: self, stamp: batch.stamp, applied: Applied::default(), waits: true };
         let (mut rest, mut ops) = (&batch.ops[..], Vec::with_capacity(GROUP));
+        let mut expected = None;
         while !rest.is_empty() {
             while ops.len() < GROUP && !rest.is_empty() {
                 ops.push(codec::take(&mut rest)?);
@@ -40,6 +43,13 @@ impl Shard {
                 // A delivery that waited for its own effects could wait for one that waits for it.
                 step.waits = !matches!(op, Op::Deliver { .. } | Op::Post { queued: true, .. });
                 let answer = match op {
+                    Op::Expect(tenure) => {
+                        expected = tenure;
+                        continue;
+                    }
+                    _ if expected.is_some_and(|tenure| tenure != step.shard.tenure()) => {
+                        Answer::Moved(step.shard.tenure())
+                    }
                     Op::Deliver { .. } | Op::Trim { .. } if step.is_held() => {
                         Code::TryAgain.because("the shard is being cut for a backup").into()
                     }
@@ -49,6 +59,7 @@ impl Shard {
                 step.applied.answers.push(answer);
             }
         }
+        step.keep_taker_close();
         let applied = step.applied;
         self.retries.expire(batch.stamp.time_ms, 256 + 2 * applied.answers.len());
         Ok(applied)
@@ -84,6 +95,15 @@ fn count(count: impl Into<usize>) -> Answer {
 impl Step<'_> {
     fn run(&mut self, op: Op<'_>) -> Result<Answer, Error> {
         let (me, now_ms) = (self.shard.id, self.stamp.time_ms);
+        match op.subject() {
+            // The taker is told of each like, as a tweet may have millions.
+            Some(_) if matches!(op, Op::Like { .. }) => {}
+            Some(subject) => self.touch(subject),
+            None => {}
+        }
+        if matches!(op.subject(), Some(Subject::User(_) | Subject::Tweet(_))) {
+            self.await_takeover();
+        }
         Ok(match op {
             Op::Post { content, key, .. } => Answer::Id(self.post(content, key)?),
             Op::RepeatPost { author, key } => match self.first_post(author, key)? {
@@ -121,6 +141,7 @@ impl Step<'_> {
                 Answer::Ok
             }
             Op::DeleteKeys(keys) => {
+                keys.iter().for_each(|key| self.touch(Subject::Key(key)));
                 count(keys.iter().filter(|key| self.shard.keys.remove(key)).count())
             }
             Op::Increment { key, by } => {
@@ -129,8 +150,9 @@ impl Step<'_> {
             }
             Op::Reserve(kind) => Answer::Span(self.shard.allocator.reserve(kind, now_ms)),
             Op::Fence(id) => {
-                self.await_pending(self.shard.placement.of_id(id));
-                Answer::Id(self.shard.allocator.fence(id, me, now_ms))
+                self.await_pending(self.shard.routes().of_id(id));
+                let epoch = self.shard.routes().epoch();
+                Answer::Fenced(self.shard.allocator.fence(id, me, now_ms), epoch)
             }
             Op::Trim { to, delivered } => {
                 self.shard.outbox.trim(to, delivered);
@@ -138,10 +160,12 @@ impl Step<'_> {
             }
             Op::Settle(to) => {
                 match to {
-                    Some(to) => self.await_pending(to),
-                    None => self.await_all_pending(),
+                    Some((to, epoch)) if epoch == self.shard.routes().epoch() => {
+                        self.await_pending(to)
+                    }
+                    _ => self.await_all_pending(),
                 }
-                Answer::Offset(self.shard.outbox.redirects)
+                Answer::Settled(self.shard.outbox.redirects, self.shard.routes().shards() as u16)
             }
             Op::Checksum(token) => {
                 self.applied.checksums.push(token);
@@ -154,9 +178,20 @@ impl Step<'_> {
             Op::Cut(token) => {
                 self.shard.outbox.hold = Hold(None);
                 self.applied.cuts.push(token);
-                Answer::Marks(self.shard.outbox.marks().into())
+                Answer::Marks(self.shard.marks().into())
             }
-            Op::Deliver { .. } => unreachable!("`apply` takes deliveries itself"),
+            Op::Amend(layout) => {
+                let is_next = layout.version == self.shard.layout_version() + 1;
+                if is_next {
+                    self.shard.layout = Some(*layout);
+                }
+                count(is_next)
+            }
+            Op::HandOver(what, step) => {
+                self.hand_over(*what, step);
+                Answer::Ok
+            }
+            Op::Deliver { .. } | Op::Expect(_) => unreachable!("`apply` takes these itself"),
         })
     }
 
@@ -165,17 +200,34 @@ impl Step<'_> {
         self.shard.outbox.hold.is_on(self.stamp.time_ms) || !self.applied.cuts.is_empty()
     }
 
+    /// It stops at a gate that is shut.
     fn deliver(&mut self, from: ShardId, offset: u64, effects: &[u8]) -> io::Result<Answer> {
-        let (mut new, reached) = self.shard.outbox.receive(from, offset, effects);
+        let mut new = self.shard.outbox.unseen(from, offset, effects);
+        let mut left = new.len();
         while let Some(effect) = next_effect(&mut new) {
-            self.perform(codec::decode(effect)?);
+            match codec::decode(effect)? {
+                Effect::Signal(signal) => {
+                    if !self.heed(from, signal)? {
+                        break;
+                    }
+                }
+                // A step that the shard left for itself goes after the slot, if that has moved.
+                effect if from == self.shard.id => {
+                    let is_away = effect.home(self.shard.routes()) != from;
+                    self.shard.outbox.redirects += u64::from(is_away);
+                    self.emit(effect);
+                }
+                effect => self.perform(effect),
+            }
+            self.shard.outbox.note_received(from, left - new.len());
+            left = new.len();
         }
-        Ok(Answer::Offset(reached))
+        Ok(Answer::Offset(self.shard.outbox.received(from)))
     }
 
     fn emit(&mut self, effect: Effect<'_>) {
-        let to = effect.home(&self.shard.placement);
-        if to == self.shard.id {
+        let (custody, to) = (&self.shard.custody, effect.home(self.shard.routes()));
+        if to == self.shard.id && (custody.awaited.is_none() || effect.home(&custody.held) == to) {
             self.perform(effect);
         } else {
             self.enqueue(to, &effect);
@@ -188,9 +240,11 @@ impl Step<'_> {
     }
 
     fn perform(&mut self, effect: Effect<'_>) {
+        self.touch_by(&effect);
         match effect {
+            Effect::Signal(_) => {}
             Effect::StoreBody { id, time_ms, content } => {
-                self.store_body(id, time_ms, &content);
+                self.shard.store_body(id, time_ms, &content);
                 self.arrive(id, &content);
             }
             Effect::DeleteBody(id) => _ = self.delete_body(id),
@@ -244,14 +298,14 @@ impl Step<'_> {
     fn await_relay(&mut self, via: ShardId, to: ShardId) {
         self.await_pending(if via == self.shard.id { to } else { via });
         if via != self.shard.id && via != to {
-            self.wait(Until::Relayed { via, to });
+            self.wait(Until::Relayed { via, to, epoch: self.shard.routes().epoch() });
         }
     }
 
     /// For the rare op that cannot know where its effects lead.
     fn await_settled(&mut self) {
         self.await_all_pending();
-        if self.shard.placement.shards() > 1 {
+        if self.shard.routes().shards() > 1 {
             self.wait(Until::Settled);
         }
     }

@@ -4,8 +4,11 @@ use roostdb_protocol::{Error, Id};
 
 use super::Step;
 use crate::store::{
-    Change, Found, not_found,
+    Change, Found,
+    custody::Signal,
+    not_found,
     op::{Content, Effect, Links},
+    parcel::{Piece, Subject},
     reactions::Reactions,
 };
 
@@ -13,8 +16,8 @@ impl Step<'_> {
     pub(super) fn repost(&mut self, user: &str, original: Id, author: &str) -> Result<Id, Error> {
         self.shard.check_unblocked(user, author)?;
         if let Some(&id) = self.shard.reposts_of(user, original).iter().min() {
-            self.await_pending(self.shard.placement.of_id(id));
-            self.await_pending(self.shard.placement.of_id(original));
+            self.await_pending(self.shard.routes().of_id(id));
+            self.await_pending(self.shard.routes().of_id(original));
             return Ok(id);
         }
         self.needs_outbox()?;
@@ -36,6 +39,7 @@ impl Step<'_> {
 
     /// The author's shard owns the fact that they have reposted a tweet.
     pub(super) fn reposted(&mut self, user: &str, id: Id, original: Id, adds: bool) {
+        self.touch_piece(Subject::User(user), || Piece::Reposts(user.into(), original));
         let name = self.shard.names.intern(user);
         let flipped = self.shard.reposts.update(&(name.0, original), |reposts| {
             let had_none = reposts.ids.is_empty();
@@ -65,9 +69,10 @@ impl Step<'_> {
 
     fn mirror_like(&mut self, id: Id, user: &str, adds: bool, changed: bool) -> bool {
         if changed {
+            self.shadow(Subject::Tweet(id), Signal::Liker { id, user, adds });
             self.emit(Effect::Liked { user, id, adds });
         } else {
-            self.await_pending(self.shard.placement.of_name(user));
+            self.await_pending(self.shard.routes().of_name(user));
         }
         changed
     }

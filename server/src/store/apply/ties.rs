@@ -23,7 +23,7 @@ impl Step<'_> {
         let mut changed = 0;
         for &target in targets.iter().filter(|&&target| target != user) {
             changed += usize::from(self.set_tie(tie, user, target, adds));
-            let home = self.shard.placement.of_name(target);
+            let home = self.shard.routes().of_name(target);
             match tie {
                 Tie::Follow => self.await_pending(home),
                 // The target's shard ends the target's follow, and tells this one.

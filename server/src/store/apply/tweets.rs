@@ -9,6 +9,7 @@ use crate::{
     store::{
         Change, Found, Shard,
         op::{Content, Effect, Links, PostKey, Target, Targets, Trail},
+        parcel::{Piece, Subject},
         record::Record,
         retries::{Retry, RetryKey},
         search::mentions,
@@ -44,7 +45,9 @@ impl Step<'_> {
         let id = self.publish(content);
         if let Some(PostKey { key, content }) = key {
             let key = RetryKey::new(self.shard.names.intern(author), key);
-            self.shard.retries.insert(Retry { key, content, id });
+            let retry = Retry { key, content, id };
+            self.touch_piece(Subject::User(author), || Piece::retry(author, &retry));
+            self.shard.retries.insert(retry);
         }
         Ok(id)
     }
@@ -72,7 +75,7 @@ impl Step<'_> {
             content.links.as_ref().and_then(|links| links.repost_of),
             true,
         );
-        if self.shard.placement.of_id(id) != self.shard.id {
+        if self.shard.routes().of_id(id) != self.shard.id {
             self.await_arrival(id, &content);
         }
         self.emit(Effect::StoreBody { id, time_ms, content });
@@ -81,10 +84,10 @@ impl Step<'_> {
 
     /// Waits for the tweet's body, and for what the body's shard sends on.
     fn await_arrival(&mut self, id: Id, content: &Content<'_>) {
-        let home = self.shard.placement.of_id(id);
+        let home = self.shard.routes().of_id(id);
         self.await_pending(home);
         for echo in echoes(id, content.text, content.links.as_deref(), true) {
-            self.await_relay(home, echo.home(&self.shard.placement));
+            self.await_relay(home, echo.home(self.shard.routes()));
         }
     }
 
@@ -128,7 +131,7 @@ impl Step<'_> {
     ) -> Result<(), Error> {
         self.needs_outbox()?;
         self.shard.allocator.fence(id, self.shard.id, self.stamp.time_ms);
-        self.store_body(id, time_ms.unwrap_or(self.stamp.time_ms), &content);
+        self.shard.store_body(id, time_ms.unwrap_or(self.stamp.time_ms), &content);
         let given = content.targets();
         let targets @ [.., repost_of]: Targets =
             std::array::from_fn(|nth| originals[nth].or(given[nth]));
@@ -152,30 +155,11 @@ impl Step<'_> {
 
     /// Waits for a change to an author's stream, and for the count of reposts that follows it.
     fn await_stream(&mut self, author: &str, repost_of: Option<Id>) {
-        let home = self.shard.placement.of_name(author);
+        let home = self.shard.routes().of_name(author);
         self.await_relay(
             home,
-            repost_of.map_or(home, |original| self.shard.placement.of_id(original)),
+            repost_of.map_or(home, |original| self.shard.routes().of_id(original)),
         );
-    }
-
-    pub(super) fn store_body(&mut self, id: Id, time_ms: u64, content: &Content<'_>) {
-        let (&Content { author, text, meta, .. }, shard) = (content, &mut *self.shard);
-        let links = content.links.as_ref().map(codec::encode).unwrap_or_default();
-        let record = Record {
-            id,
-            author: shard.names.intern(author),
-            time_ms,
-            text: text.as_bytes(),
-            meta,
-            links: &links,
-            has_reactions: false,
-        };
-        shard.tweets.insert(&record);
-        shard.index.add(id.0, author, text);
-        if shard.reactions.get(&id).is_some() {
-            shard.tweets.note_reactions(id);
-        }
     }
 
     /// Tells others of a body that has just been stored.
@@ -237,6 +221,25 @@ impl Step<'_> {
 }
 
 impl Shard {
+    pub(in crate::store) fn store_body(&mut self, id: Id, time_ms: u64, content: &Content<'_>) {
+        let &Content { author, text, meta, .. } = content;
+        let links = content.links.as_ref().map(codec::encode).unwrap_or_default();
+        let record = Record {
+            id,
+            author: self.names.intern(author),
+            time_ms,
+            text: text.as_bytes(),
+            meta,
+            links: &links,
+            has_reactions: false,
+        };
+        self.tweets.insert(&record);
+        self.index.add(id.0, author, text);
+        if self.reactions.get(&id).is_some() {
+            self.tweets.note_reactions(id);
+        }
+    }
+
     /// Whether a `PUT` repeats a stored tweet. A link may name what it named at first, or anything
     /// that leads where it leads now.
     fn is_same(&self, old: &Record<'_>, new: &Content<'_>, originals: Targets) -> bool {

@@ -243,6 +243,13 @@ impl<M: Member> Roll<M> {
 }
 
 impl Roll<u32> {
+    /// The same roll, cursors and all, with other numbers for its members.
+    pub fn renamed(&self, mut number: impl FnMut(u32) -> u32) -> Self {
+        let members = self.members.iter().map(|&it| if it == u32::HOLE { it } else { number(it) });
+        let (squeezed, gone) = self.history();
+        Self::from_parts(members.collect(), squeezed.to_vec(), gone)
+    }
+
     /// Every member must be below `names`.
     pub fn load_names(input: &mut impl io::Read, names: usize) -> io::Result<Self> {
         let roll = Self::load(input)?;

@@ -75,7 +75,7 @@ impl env::Clock for Clock {
 
 pub struct Host {
     number: usize,
-    config: Config,
+    pub config: Config,
     network: Network,
     clock: Arc<Clock>,
     process: Option<Process>,
@@ -83,6 +83,8 @@ pub struct Host {
     /// A node that is not running is started at this time.
     pub down_until: Millis,
     pub paused_until: Millis,
+    /// Its node has said that it was removed, or the machine is lost. It is not started again.
+    pub is_retired: bool,
 }
 
 struct Process {
@@ -100,6 +102,7 @@ impl Host {
             process: None,
             down_until: chance::within(0..50),
             paused_until: 0,
+            is_retired: false,
             number,
             config,
             network,
@@ -132,7 +135,7 @@ impl Host {
     }
 
     pub(super) fn run(&mut self, step: Millis) {
-        if self.process.is_none() && now() >= self.down_until {
+        if self.process.is_none() && !self.is_retired && now() >= self.down_until {
             self.start();
         }
         let Some(process) = self.process.as_mut().filter(|_| now() >= self.paused_until) else {
@@ -148,7 +151,8 @@ impl Host {
             Some(Blow::PowerCut) => return self.cut_power(until),
             Some(_) => self.network.set_dark(self.number, false),
             None => match (&mut process.exit).now_or_never().unwrap().unwrap() {
-                Ok(()) => assert!(process.stop.is_none(), "the node ended unasked"),
+                Ok(()) => self.is_retired = process.stop.is_some(),
+                Err(error) if error.to_string().contains("was removed") => self.is_retired = true,
                 Err(error) => {
                     trace::note(format_args!("stops: {error}"));
                     let is_excused = self.disk.state().excuses(&error.to_string());

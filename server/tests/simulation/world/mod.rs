@@ -19,8 +19,9 @@ use roostdb::{
 use roostdb_client::Options;
 use tokio::task::{JoinHandle, LocalSet};
 
+pub use self::host::Host;
 use self::{
-    host::{Host, Scheduler},
+    host::Scheduler,
     network::{Network, addr_of},
 };
 use crate::workload::{
@@ -53,6 +54,18 @@ impl World {
         };
         let hosts = (0..layout.nodes.len()).map(host).collect();
         Self { layout, hosts, network, tasks: LocalSet::new(), clients: Scheduler::new() }
+    }
+
+    /// Puts a machine with an empty disk at a host's address, or at the next one.
+    pub fn install(&mut self, number: usize, membership: Membership, zone: Option<String>) {
+        let settings = Settings { zone, ..self.hosts[0].config.settings.clone() };
+        let config = Config { listen: addr_of(number), membership, settings };
+        let host = Host::new(number, config, self.network.clone());
+        self.hosts.splice(number..self.hosts.len().min(number + 1), [host]);
+    }
+
+    pub fn host_at(&mut self, addr: &str) -> &mut Host {
+        self.hosts.iter_mut().find(|host| host.config.listen == addr).unwrap()
     }
 
     pub fn target(&self) -> Target {

@@ -1,4 +1,4 @@
-//! `roostdb cluster`.
+//! `roostdb cluster status` and `verify`.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use futures_util::future::join_all;
 use roostdb_client::{Client, Value};
 
-use super::{
+use crate::cli::{
     announce,
     target::{Target, explain},
 };
@@ -14,30 +14,6 @@ use super::{
 /// Every replica hashes all of its state, one shard after another.
 const VERIFY_DEADLINE: Duration = Duration::from_secs(3600);
 const STATUS_DEADLINE: Duration = Duration::from_secs(2);
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    target: Target,
-    #[command(subcommand)]
-    task: Task,
-}
-
-#[derive(clap::Subcommand)]
-enum Task {
-    /// Shows each shard's slots, leader and replicas. Fails if a shard has no leader
-    Status,
-    /// Has every replica hash its state at one log position. Fails unless they are equal
-    Verify,
-}
-
-pub async fn run(Args { target, task }: Args) -> anyhow::Result<()> {
-    let node = Client::for_node(&target.addr, target.options()?);
-    match task {
-        Task::Status => status(&node, &target).await,
-        Task::Verify => verify(&node).await,
-    }
-}
 
 fn field<'v, 'a>(map: &'v Value<'a>, name: &str) -> anyhow::Result<&'v Value<'a>> {
     let pairs = if let Value::Map(pairs) = map { &pairs[..] } else { &[] };
@@ -69,7 +45,7 @@ async fn replicas_of(node: Client) -> anyhow::Result<BTreeMap<String, String>> {
     replicas.as_array().unwrap_or_default().iter().map(line).collect()
 }
 
-async fn status(node: &Client, target: &Target) -> anyhow::Result<()> {
+pub async fn status(node: &Client, target: &Target) -> anyhow::Result<()> {
     let shards = node.shards().await.map_err(explain)?;
     let mut addrs: Vec<&str> =
         shards.iter().flat_map(|shard| &shard.replicas).map(|addr| &addr[..]).collect();
@@ -106,7 +82,7 @@ async fn status(node: &Client, target: &Target) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn verify(node: &Client) -> anyhow::Result<()> {
+pub async fn verify(node: &Client) -> anyhow::Result<()> {
     node.ping().await.map_err(explain)?;
     let reply = node.with_deadline(VERIFY_DEADLINE).command(&["CLUSTER", "VERIFY"]).await?;
     let (shards, mut unequal) = (reply.value()?, 0);

@@ -1,50 +1,11 @@
-//! The shape of a deployment: its clusters and nodes, and which shard owns each slot.
+//! How a deployment is founded: from a list of clusters to its first layout.
 
-use std::{fmt, ops::RangeInclusive};
+use std::ops::RangeInclusive;
 
-use roostdb_protocol::{Id, Slot, slot::SLOT_COUNT};
+use roostdb_protocol::slot::SLOT_COUNT;
 use serde::{Deserialize, Serialize};
 
-/// A shard's number is the worker in its IDs, which has ten bits.
-pub const MAX_SHARDS: usize = 1024;
-const REPLICAS: usize = 3;
-/// Stands for the address of a lone node, which is wherever it listens.
-pub const LONE: &str = "localhost:0";
-
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub struct ShardId(pub u16);
-
-/// A node's place in [`Layout::nodes`].
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub struct NodeId(pub u32);
-
-impl ShardId {
-    pub fn index(self) -> usize {
-        self.0.into()
-    }
-}
-
-impl NodeId {
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-impl fmt::Display for ShardId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl fmt::Display for NodeId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+use super::{Layout, MAX_SHARDS, NodeId, NodePlace, Placement, REPLICAS, ShardPlace, Slots};
 
 /// What founders are told: by `--peers` and `--shards`, or by a topology file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,29 +26,6 @@ pub struct ClusterPlan {
     pub slots: Option<(u16, u16)>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Layout {
-    pub clusters: Vec<String>,
-    pub nodes: Vec<NodePlace>,
-    pub shards: Vec<ShardPlace>,
-    /// The backup that the deployment was restored from.
-    pub origin: Option<u64>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct NodePlace {
-    pub addr: String,
-    pub cluster: usize,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ShardPlace {
-    pub cluster: usize,
-    /// The first is the one that should lead.
-    pub replicas: Vec<NodeId>,
-    pub slots: Vec<RangeInclusive<u16>>,
-}
-
 impl Topology {
     pub fn single(nodes: Vec<String>, shards: Option<u16>) -> Self {
         Self { clusters: vec![ClusterPlan { name: "main".into(), nodes, shards, slots: None }] }
@@ -95,11 +33,11 @@ impl Topology {
 
     /// Every founder gets the same layout from the same topology.
     pub fn lay_out(&self) -> Result<Layout, String> {
-        let mut layout = Layout::default();
+        let (mut layout, mut by_shard) = (Layout::default(), Vec::new());
         for (plan, slots) in self.clusters.iter().zip(self.slot_ranges()?) {
-            layout.add_cluster(plan, slots)?;
+            by_shard.extend(layout.add_cluster(plan, slots)?);
         }
-        Ok(layout)
+        Ok(Layout { placement: Placement::founding(by_shard)?, ..layout })
     }
 
     fn slot_ranges(&self) -> Result<Vec<RangeInclusive<u16>>, String> {
@@ -142,12 +80,19 @@ fn split(slots: RangeInclusive<u16>, parts: usize) -> impl Iterator<Item = Range
     (0..parts).map(move |part| edge(part)..=edge(part + 1) - 1)
 }
 
+pub(super) fn check_addr(addr: &str) -> Result<(), String> {
+    let port = addr.rsplit_once(':').filter(|(host, _)| !host.is_empty());
+    let port = port.and_then(|(_, port)| port.parse::<u16>().ok());
+    port.map(drop).ok_or_else(|| format!("{addr:?} is not an address: write HOST:PORT"))
+}
+
 impl Layout {
+    /// Gives the slots of each new shard.
     fn add_cluster(
         &mut self,
         plan: &ClusterPlan,
         slots: RangeInclusive<u16>,
-    ) -> Result<(), String> {
+    ) -> Result<Vec<Slots>, String> {
         let (name, cluster, first_node) = (&plan.name, self.clusters.len(), self.nodes.len());
         if name.trim().is_empty() {
             return Err("a cluster has an empty name".to_owned());
@@ -158,14 +103,11 @@ impl Layout {
         let mut addrs: Vec<&str> = plan.nodes.iter().map(|addr| addr.trim()).collect();
         addrs.sort_unstable();
         for &addr in &addrs {
-            let port = addr.rsplit_once(':').filter(|(host, _)| !host.is_empty());
-            if port.and_then(|(_, port)| port.parse::<u16>().ok()).is_none() {
-                return Err(format!("{addr:?} is not an address: write HOST:PORT"));
-            }
+            check_addr(addr)?;
             if self.nodes.iter().any(|node| node.addr == addr) {
                 return Err(format!("{addr} is listed twice"));
             }
-            self.nodes.push(NodePlace { addr: addr.to_owned(), cluster });
+            self.nodes.push(NodePlace { addr: addr.to_owned(), cluster, ..NodePlace::default() });
         }
         let nodes = addrs.len();
         if nodes == 0 {
@@ -180,44 +122,17 @@ impl Layout {
         }
         // With fewer shards than nodes, they start far enough apart to use every node.
         let stride = (nodes / shards).max(1);
-        for (shard, slots) in split(slots, shards).enumerate() {
+        for shard in 0..shards {
             let replica = |nth: usize| NodeId((first_node + (shard * stride + nth) % nodes) as u32);
-            let replicas = (0..REPLICAS.min(nodes)).map(replica).collect();
-            self.shards.push(ShardPlace { cluster, replicas, slots: vec![slots] });
+            let replicas =
+                (0..REPLICAS.min(nodes)).map(|nth| replica(nth).founding_seat()).collect();
+            self.shards.push(ShardPlace::founded(cluster, replicas));
         }
         self.clusters.push(name.clone());
-        Ok(())
+        Ok(split(slots, shards).map(|slots| vec![slots]).collect())
     }
 
-    pub fn addr(&self, node: NodeId) -> &str {
-        &self.nodes[node.index()].addr
-    }
-
-    pub fn cluster_of(&self, node: NodeId) -> usize {
-        self.nodes[node.index()].cluster
-    }
-
-    pub fn replicas(&self, shard: ShardId) -> &[NodeId] {
-        &self.shards[shard.index()].replicas
-    }
-
-    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
-        (0..self.nodes.len() as u32).map(NodeId)
-    }
-
-    pub fn shard_ids(&self) -> impl Iterator<Item = ShardId> + use<> {
-        (0..self.shards.len() as u16).map(ShardId)
-    }
-
-    pub fn hosted_by(&self, node: NodeId) -> impl Iterator<Item = ShardId> {
-        self.shard_ids().filter(move |&shard| self.replicas(shard).contains(&node))
-    }
-
-    pub fn is_lone(&self) -> bool {
-        self.nodes.len() == 1
-    }
-
-    /// Says how `self` and `other` differ, if they do.
+    /// Says how two founding layouts differ, if they do.
     pub fn difference(&self, other: &Self) -> Option<String> {
         let addrs = |layout: &Self| {
             layout.nodes.iter().map(|node| node.addr.as_str()).collect::<Vec<_>>().join(",")
@@ -240,55 +155,8 @@ impl Layout {
     }
 
     /// A restored deployment has the slots of its backup, whatever its topology would give it.
-    pub fn restored(
-        mut self,
-        origin: u64,
-        slots: impl IntoIterator<Item = Vec<RangeInclusive<u16>>>,
-    ) -> Self {
-        self.shards.iter_mut().zip(slots).for_each(|(shard, slots)| shard.slots = slots);
-        Self { origin: Some(origin), ..self }
-    }
-
-    pub fn placement(&self) -> Placement {
-        let mut owners = vec![ShardId(0); SLOT_COUNT.into()];
-        for (shard, place) in self.shard_ids().zip(&self.shards) {
-            for slot in place.slots.iter().cloned().flatten() {
-                owners[usize::from(slot)] = shard;
-            }
-        }
-        Placement { owners: owners.into(), shards: self.shards.len() }
-    }
-}
-
-/// The owner of each slot.
-#[derive(Debug)]
-pub struct Placement {
-    owners: Box<[ShardId]>,
-    shards: usize,
-}
-
-impl Placement {
-    pub fn shards(&self) -> usize {
-        self.shards
-    }
-
-    pub fn of_slot(&self, slot: Slot) -> ShardId {
-        self.owners[usize::from(slot.0)]
-    }
-
-    #[inline]
-    pub fn of_name(&self, name: impl AsRef<[u8]>) -> ShardId {
-        if self.shards == 1 { ShardId(0) } else { self.of_slot(Slot::of(name)) }
-    }
-
-    #[inline]
-    pub fn of_id(&self, id: Id) -> ShardId {
-        if self.shards == 1 { ShardId(0) } else { self.of_slot(Slot::of_id(id)) }
-    }
-
-    /// The shard that allocates IDs with this worker number, if there is one.
-    pub fn worker(&self, worker: u16) -> Option<ShardId> {
-        (usize::from(worker) < self.shards).then_some(ShardId(worker))
+    pub fn restored(self, origin: u64, placement: Placement) -> Self {
+        Self { origin: Some(origin), placement, ..self }
     }
 }
 
@@ -326,7 +194,8 @@ mod tests {
             let layout = Topology::single(addrs, Some(shards)).lay_out().unwrap();
             for node in layout.node_ids() {
                 assert_eq!(layout.hosted_by(node).count(), hosted);
-                let led = layout.shards.iter().filter(|shard| shard.replicas[0] == node).count();
+                let led =
+                    layout.shards.iter().filter(|shard| shard.replicas[0].node == node).count();
                 assert!(led <= usize::from(shards).div_ceil(nodes));
             }
         }

@@ -1,0 +1,69 @@
+//! How a new node gets its place in the layout: from any node that has one, its sponsor.
+
+use std::{io, time::Duration};
+
+use roostdb_protocol::{Code, Error};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::{
+    Doorman,
+    handshake::{Hello, Purpose, Refusal, knock, receive, send},
+};
+use crate::{
+    env::{Env, Socket},
+    layout::{Applicant, Layout},
+};
+
+/// The sponsor reads the layout and amends it, and each may wait for an election.
+const DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+pub struct Welcome {
+    pub founding: Layout,
+    pub layout: Layout,
+}
+
+/// A refusal comes from the handshake, and an error from the deployment.
+type Verdict = Result<Result<Welcome, Error>, Refusal>;
+
+pub enum JoinError {
+    /// Asking again may help.
+    Unanswered(String),
+    Refused(String),
+}
+
+pub async fn ask_to_join(
+    env: &Env,
+    secret: String,
+    applicant: Applicant,
+) -> Result<Welcome, JoinError> {
+    let asking = async {
+        let (mut socket, mut inbound) = knock(env, &applicant.reached).await?;
+        send(&mut socket, &Hello { secret, purpose: Purpose::Join(applicant) }).await?;
+        receive::<Verdict>(&mut socket, &mut inbound).await
+    };
+    match timeout(DEADLINE, asking).await.map_err(io::Error::from).flatten() {
+        Ok(Ok(Ok(welcome))) => Ok(welcome),
+        Ok(Ok(Err(error))) if error.code == Code::Err => {
+            Err(JoinError::Refused(error.message.into()))
+        }
+        Ok(Ok(Err(error))) => Err(JoinError::Unanswered(error.to_string())),
+        Ok(Err(refusal)) => Err(JoinError::Refused(refusal.cause)),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            Err(JoinError::Refused(error.to_string()))
+        }
+        Err(error) => Err(JoinError::Unanswered(error.to_string())),
+    }
+}
+
+impl Doorman {
+    pub(super) async fn welcome(
+        &self,
+        socket: &mut Socket,
+        layout: Result<Layout, Error>,
+    ) -> io::Result<()> {
+        let welcome = layout.map(|layout| Welcome { founding: self.founding.clone(), layout });
+        timeout(DEADLINE, send(socket, &Verdict::Ok(welcome))).await?
+    }
+}
