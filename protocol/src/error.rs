@@ -72,6 +72,18 @@ pub struct Error {
     pub message: String,
 }
 
+impl Error {
+    /// Reads the line of an error reply. A first word that is no known code stays in the message.
+    pub fn from_reply(line: &[u8]) -> Self {
+        let line = String::from_utf8_lossy(line);
+        let (word, message) = line.split_once(' ').unwrap_or((&line, ""));
+        match Code::from_word(word) {
+            Some(code) => code.because(message),
+            None => Code::Err.because(&*line),
+        }
+    }
+}
+
 /// Shows a client's bytes in a message: quoted, shortened, and with control characters escaped.
 pub struct Shown<'a>(pub &'a [u8]);
 

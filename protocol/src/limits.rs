@@ -20,7 +20,7 @@ pub const MAX_MENTIONS: usize = 1000;
 pub const MAX_SCAN: usize = 200_000;
 /// The most ancestors that `TWEET.THREAD` gives.
 pub const MAX_THREAD: usize = 10_000;
-/// A client that has gone is noticed when its `BLOCK` ends.
+/// The longest that `STREAM.POLL` waits. It bounds the wait for a client that vanished unheard.
 pub const MAX_BLOCK: Duration = Duration::from_secs(300);
 
 pub const DEFAULT_PAGE: usize = 20;

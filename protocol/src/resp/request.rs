@@ -1,10 +1,10 @@
 //! Cuts a connection's bytes into requests, without copying them and without reading any twice.
 
-use super::inline;
+use super::{MAX_DIGITS, inline};
 use crate::{Code, Error, Shown, id::decimal, limits::RequestLimits};
 
-/// `*` or `$`, up to twenty digits, CR and LF.
-const MAX_HEADER_BYTES: usize = 23;
+/// `*` or `$`, the digits, CR and LF.
+const MAX_HEADER_BYTES: usize = 1 + MAX_DIGITS + 2;
 
 /// The bytes read from one connection, and the requests found in them so far.
 #[derive(Default)]
