@@ -8,7 +8,8 @@
 //! *.tmp                       a file that is still being written
 //! ```
 //!
-//! Every file is versioned and checksummed. Damage is an error that names the file.
+//! Every file is versioned and checksummed. Damage is an error that names the file. Spilled data and
+//! the cuts of a backup take room here too, in files that have no names.
 
 pub mod log;
 pub mod roster;

@@ -17,7 +17,8 @@ use crate::env::{Disk, File};
 
 const MAGIC: &[u8; 7] = b"roostdb";
 const VERSION: u8 = 1;
-const HEADER_BYTES: usize = 8;
+const FILE_HEADER_BYTES: usize = MAGIC.len() + 1;
+const BLOCK_HEADER_BYTES: usize = 8;
 const BLOCK_BYTES: usize = 256 * 1024;
 /// A long file is synced in steps, as the log's syncs queue behind whatever the disk is writing.
 const SYNC_BYTES: u64 = 4 << 20;
@@ -56,7 +57,7 @@ pub fn read_open<T>(
     parse: impl FnOnce(&mut Reader) -> io::Result<T>,
 ) -> io::Result<T> {
     let whole = || {
-        let mut header = [0; HEADER_BYTES];
+        let mut header = [0; FILE_HEADER_BYTES];
         file.read_at(0, &mut header)?;
         let mut reader = Reader::new(file, &header);
         // The first checksum covers the header, so a flipped version reads as damage.
@@ -103,21 +104,21 @@ impl Writer {
         checksum.update(&header);
         Ok(Self {
             file,
-            offset: HEADER_BYTES as u64,
+            offset: FILE_HEADER_BYTES as u64,
             synced: 0,
-            block: vec![0; HEADER_BYTES],
+            block: vec![0; BLOCK_HEADER_BYTES],
             checksum,
         })
     }
 
     fn end_block(&mut self) -> io::Result<()> {
-        let (header, data) = self.block.split_at_mut(HEADER_BYTES);
+        let (header, data) = self.block.split_at_mut(BLOCK_HEADER_BYTES);
         self.checksum.update(data);
         header[..4].copy_from_slice(&(data.len() as u32).to_le_bytes());
         header[4..].copy_from_slice(&self.checksum.clone().finalize().to_le_bytes());
         self.file.write_at(self.offset, &self.block)?;
         self.offset += self.block.len() as u64;
-        self.block.truncate(HEADER_BYTES);
+        self.block.truncate(BLOCK_HEADER_BYTES);
         if self.offset - self.synced >= SYNC_BYTES {
             self.synced = self.offset;
             self.file.sync()?;
@@ -129,16 +130,16 @@ impl Writer {
 impl Write for Writer {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.block.len() == HEADER_BYTES + BLOCK_BYTES {
+        if self.block.len() == BLOCK_HEADER_BYTES + BLOCK_BYTES {
             self.end_block()?;
         }
-        let taken = bytes.len().min(HEADER_BYTES + BLOCK_BYTES - self.block.len());
+        let taken = bytes.len().min(BLOCK_HEADER_BYTES + BLOCK_BYTES - self.block.len());
         self.block.extend_from_slice(&bytes[..taken]);
         Ok(taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if self.block.len() > HEADER_BYTES { self.end_block() } else { Ok(()) }
+        if self.block.len() > BLOCK_HEADER_BYTES { self.end_block() } else { Ok(()) }
     }
 }
 
@@ -155,7 +156,7 @@ impl Reader {
     fn new(file: Arc<dyn File>, header: &[u8]) -> Self {
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(header);
-        Self { file, offset: HEADER_BYTES as u64, block: Vec::new(), used: 0, checksum }
+        Self { file, offset: FILE_HEADER_BYTES as u64, block: Vec::new(), used: 0, checksum }
     }
 
     fn next_block(&mut self) -> io::Result<()> {
@@ -167,12 +168,12 @@ impl Reader {
             return Err(mismatch);
         }
         self.block.resize(len as usize, 0);
-        self.file.read_at(self.offset + HEADER_BYTES as u64, &mut self.block)?;
+        self.file.read_at(self.offset + BLOCK_HEADER_BYTES as u64, &mut self.block)?;
         self.checksum.update(&self.block);
         if self.checksum.clone().finalize() != checksum {
             return Err(mismatch);
         }
-        self.offset += (HEADER_BYTES + self.block.len()) as u64;
+        self.offset += (BLOCK_HEADER_BYTES + self.block.len()) as u64;
         self.used = 0;
         Ok(())
     }

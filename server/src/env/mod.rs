@@ -2,8 +2,10 @@
 //!
 //! Timers are tokio's, which a test can pause.
 
-mod real;
+mod clock;
+mod directory;
 mod spill;
+mod tcp;
 mod tls;
 
 use std::{any::Any, io, net::SocketAddr, sync::Arc, time::Duration};
@@ -17,8 +19,7 @@ use rand::{
 };
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use real::{Directory, SystemClock, Tcp};
-pub use tls::Tls;
+pub use self::{clock::SystemClock, directory::Directory, tcp::Tcp, tls::Tls};
 
 #[derive(Clone)]
 pub struct Env {

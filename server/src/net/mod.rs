@@ -2,6 +2,7 @@
 
 mod connection;
 mod pipeline;
+mod spare;
 mod wire;
 
 use std::{

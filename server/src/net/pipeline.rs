@@ -12,7 +12,10 @@ use roostdb_protocol::{
     text,
 };
 
-use super::wire::{Wire, return_buffer, spare_buffer};
+use super::{
+    spare::{return_buffer, spare_buffer},
+    wire::Wire,
+};
 use crate::{
     meters,
     service::{Next, Service, Session},

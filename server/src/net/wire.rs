@@ -6,7 +6,6 @@
 //! whole, so those have a ceiling too, past which their connections are dropped.
 
 use std::{
-    cell::Cell,
     collections::VecDeque,
     future::poll_fn,
     io,
@@ -22,6 +21,7 @@ use tokio::{
     time::timeout,
 };
 
+use super::spare::return_buffer;
 use crate::env::Socket;
 
 /// The replies to some 600,000 posts.
@@ -42,24 +42,6 @@ const LINGER: Duration = Duration::from_secs(1);
 const PIECE_BYTES: usize = 32 * 1024;
 const FIRST_READ_BYTES: usize = 2048;
 const LARGEST_READ_BYTES: usize = 256 * 1024;
-const SPARE_BYTES: usize = 512 * 1024;
-
-thread_local! {
-    /// Replies are built in one buffer a thread, which stays in its cache, and an idle connection
-    /// holds none.
-    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
-}
-
-pub fn spare_buffer() -> Vec<u8> {
-    SPARE.take()
-}
-
-pub fn return_buffer(mut buffer: Vec<u8>) {
-    if (1..=SPARE_BYTES).contains(&buffer.capacity()) {
-        buffer.clear();
-        SPARE.set(buffer);
-    }
-}
 
 /// The bytes that all connections hold.
 #[derive(Default)]

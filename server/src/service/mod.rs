@@ -9,7 +9,9 @@ mod plan;
 mod reads;
 mod rolls;
 mod session;
+mod subjects;
 mod submit;
+mod touched;
 mod tweets;
 mod writes;
 

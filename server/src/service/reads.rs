@@ -1,7 +1,5 @@
 //! Commands that read.
 
-use std::collections::BTreeMap;
-
 use roostdb_protocol::{
     Error,
     command::{Consistency, Read, Roll, Stream},
@@ -178,7 +176,9 @@ impl Service {
             }
             Read::MultiGet(ref keys) => self.strings(reading, keys, out).await?,
             Read::Exists(ref keys) => {
-                let queries = by_home(reading.view.placement(), keys)
+                let queries = placement
+                    .by_home(keys.iter().copied())
+                    .into_iter()
                     .map(|(home, keys)| (home, query::Exists { keys }));
                 out.integer(
                     view.ask_each(queries.collect(), None).await?.into_iter().sum::<usize>(),
@@ -194,7 +194,11 @@ impl Service {
         keys: &[&[u8]],
         out: &mut Replies,
     ) -> Result<(), Error> {
-        let queries: Vec<_> = by_home(reading.view.placement(), keys)
+        let queries: Vec<_> = reading
+            .view
+            .placement()
+            .by_home(keys.iter().copied())
+            .into_iter()
             .map(|(home, keys)| (home, query::MultiGet { keys }))
             .collect();
         let homes: ShardSet = queries.iter().map(|&(home, _)| home).collect();
@@ -225,18 +229,6 @@ fn at_homes<T: Copy>(map: &Map, items: &[(ShardId, T)], visit: impl Fn(&Shard, &
         let own = items.iter().filter(|item| item.0 == replica.id()).map(|item| item.1);
         visit(&replica.read(), &own.collect::<SmallVec<[T; 16]>>());
     }
-}
-
-/// In the order of the shards, and for each in the order of the keys.
-pub(super) fn by_home<'k>(
-    placement: &Placement,
-    keys: &[&'k [u8]],
-) -> impl Iterator<Item = (ShardId, Vec<&'k [u8]>)> + use<'k> {
-    let mut homes = BTreeMap::<_, Vec<_>>::new();
-    for &key in keys {
-        homes.entry(placement.of_name(key)).or_default().push(key);
-    }
-    homes.into_iter()
 }
 
 fn write_string(string: Option<query::Blob>, out: &mut Replies) {

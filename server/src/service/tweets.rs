@@ -36,13 +36,8 @@ pub async fn tweets(
     }
     let written =
         reading.with_originals(ids, Vec::new(), Sight { with_bodies: true, viewer }, |tweets| {
-            let originals = tweets
-                .found
-                .iter()
-                .filter_map(|found| tweets.original(found.as_ref().live()?)?.live());
-            check_tweets_size(
-                tweets.found.iter().filter_map(|found| found.as_ref().live()).chain(originals),
-            )?;
+            let originals = tweets.live().filter_map(|tweet| tweets.original(tweet)?.live());
+            check_tweets_size(tweets.live().chain(originals))?;
             let shown = tweets.found.iter().map(|found| {
                 found.as_ref().live().filter(|tweet| {
                     allowed.as_ref().is_none_or(|allowed| allowed.contains(&tweet.id))

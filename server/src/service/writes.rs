@@ -10,9 +10,10 @@ use tokio::time::Instant;
 
 use super::{
     Service,
-    plan::{Plan, Planned, Touched},
+    plan::{Plan, Planned},
     reads::expect_users,
     submit::add_up,
+    touched::Touched,
 };
 use crate::{
     cluster::{Chase, DEADLINE, is_moved},

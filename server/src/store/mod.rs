@@ -3,8 +3,7 @@
 //!
 //! Each fact has one owner. An author's shard owns their stream, a user's shard their follows,
 //! mutes and blocks, and the shard of a tweet's ID its body or its tombstone, and its likes.
-//! The owner alone tells other shards,
-//! through its [`Outbox`].
+//! The owner alone tells other shards, through its [`Outbox`].
 
 pub mod allocator;
 mod apply;
@@ -15,6 +14,7 @@ pub mod facts;
 mod feed;
 mod foresee;
 mod frozen;
+mod homes;
 mod keys;
 mod lookup;
 mod names;
@@ -24,6 +24,7 @@ pub mod parcel;
 pub mod query;
 mod reactions;
 mod record;
+mod reposts;
 mod retries;
 pub mod search;
 mod search_query;
@@ -44,7 +45,8 @@ use self::{
     feed::Feed,
     keys::Keys,
     names::{NameNo, Names},
-    reactions::{Reactions, Reposts},
+    reactions::Reactions,
+    reposts::Reposts,
     retries::Retries,
     tweets::Tweets,
     users::{User, Users},

@@ -1,10 +1,8 @@
-//! What others have done to a tweet, and which tweets a user has reposted.
+//! What others have done to a tweet, and where its links have come to lead.
 
 use std::io;
 
 use roostdb_protocol::{Id, Window};
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use super::{
     Shard,
@@ -155,11 +153,6 @@ impl Reactions {
 }
 
 impl Shard {
-    pub(super) fn reposts_of(&self, user: &str, original: Id) -> Vec<Id> {
-        let reposts = self.names.find(user).and_then(|user| self.reposts.get(&(user.0, original)));
-        reposts.map_or_else(Vec::new, |reposts| reposts.ids.to_vec())
-    }
-
     /// A tweet's links as they stand, with what it has learned since it was stored.
     pub(super) fn links<'a>(&'a self, record: &Record<'a>) -> Option<Links<'a>> {
         let links = record.links()?;
@@ -181,33 +174,5 @@ impl Shard {
             repost_of: late.as_ref().and_then(|late| late.repost_of).or(given.repost_of),
             mentions: given.mentions,
         }
-    }
-}
-
-/// It lives on the user's shard. Only loaded history can hold two reposts of one tweet by one user.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Reposts {
-    /// The user's number, and the original.
-    key: (u32, Id),
-    pub ids: SmallVec<[Id; 1]>,
-}
-
-impl Row for Reposts {
-    type Key = (u32, Id);
-
-    fn new(&key: &(u32, Id)) -> Self {
-        Self { key, ids: SmallVec::new() }
-    }
-
-    fn key(&self) -> &(u32, Id) {
-        &self.key
-    }
-
-    fn memory(&self) -> usize {
-        self.ids.len().saturating_sub(1) * size_of::<Id>()
-    }
-
-    fn is_empty(&self) -> bool {
-        self.ids.is_empty()
     }
 }

@@ -111,11 +111,7 @@ impl Reading<'_> {
         &self,
         users: &'u [CompactString],
     ) -> BTreeMap<ShardId, Vec<&'u str>> {
-        let mut homes = BTreeMap::<ShardId, Vec<&str>>::new();
-        for user in users {
-            homes.entry(self.view.placement().of_name(user)).or_default().push(user);
-        }
-        homes
+        self.view.placement().by_home(users.iter().map(CompactString::as_str))
     }
 
     /// The reader's own shard merges the streams that it has without spelling their authors' names.

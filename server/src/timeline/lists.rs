@@ -1,21 +1,24 @@
-//! The warm readers' friend lists, and the index that finds them by author.
+//! The warm readers' friend lists: how one is built, read, pushed to and dropped.
 //!
 //! A list holds every ID from its floor up that is in the reader's stream, as of the events that
 //! have been fanned out. It may hold deleted IDs too, which reads filter.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
-};
+mod authors;
+mod memo;
+
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use compact_str::CompactString;
 use parking_lot::Mutex;
 use roostdb_protocol::{Id, Window};
-use smallvec::SmallVec;
 use tokio::sync::watch;
 
-use super::{judge::Passed, sieve::Judged};
-use crate::store::collections::{CappedList, Hash, Index, prefetch, prefetch_all};
+pub use self::memo::{Front, Recall};
+use self::{
+    authors::{Author, Sweep},
+    memo::Memo,
+};
+use crate::store::collections::{CappedList, Hash, Index, prefetch};
 
 /// A page, and two ahead.
 const FIRST_DEPTH: usize = 60;
@@ -39,7 +42,7 @@ pub struct Lists {
     hand: usize,
     owned_bytes: usize,
     memo_bytes: AtomicUsize,
-    /// Rises when a delete may have changed what any reader is shown.
+    /// Rises when a delete or a redirect may have changed what any reader is shown.
     pub epoch: u64,
     cap: usize,
     /// Seconds, kept by the updater so that reads need no clock.
@@ -66,58 +69,7 @@ struct Reader {
     bell: Option<watch::Sender<()>>,
 }
 
-/// The verdicts on the newest part of a stream with replies and reposts, kept for the next read.
-struct Memo {
-    stamp: Stamp,
-    judged: Arc<Judged>,
-    /// The first `shown` are the front of `judged`, and the rest the originals of its reposts. Most
-    /// reads need no more, and are spared two cache misses in a row.
-    front: SmallVec<[Id; 30]>,
-    shown: usize,
-}
-
-impl Memo {
-    fn new(stamp: Stamp, judged: Arc<Judged>) -> Self {
-        let mut front: SmallVec<_> = judged.front().map(|entry| entry.id).collect();
-        let shown = front.len();
-        front.extend(judged.front().filter_map(Passed::repost_of));
-        Self { stamp, judged, front, shown }
-    }
-
-    fn memory(&self) -> usize {
-        size_of::<Self>() + self.judged.memory()
-    }
-}
-
-/// The newest page of a stream.
-pub struct Front {
-    /// The page's, and after them some that its reposts need.
-    pub ids: Vec<Id>,
-    pub originals_from: usize,
-    /// Otherwise they are the page only if all are plain tweets.
-    pub is_judged: bool,
-}
-
-/// A list's state when a read began. Verdicts hold for as long as only `newest` has changed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
-    versions: (u64, u32, u64),
-    pub newest: Id,
-}
-
-pub struct Recall {
-    pub stamp: Stamp,
-    /// The reader's stream has needed judging before.
-    pub is_chatty: bool,
-    /// Verdicts that still hold, and the IDs that have come on top of them.
-    pub memo: Option<(Arc<Judged>, Vec<Id>)>,
-}
-
 impl Reader {
-    fn memo_bytes(&self) -> usize {
-        self.memo.lock().as_ref().map_or(0, |memo| memo.memory())
-    }
-
     #[inline]
     fn touch(&self, now: u32) {
         if self.read_at.load(Relaxed) != now {
@@ -133,17 +85,6 @@ enum State {
     /// It takes every new ID, and waits for the older ones.
     Building,
     Ready,
-}
-
-struct Author {
-    name: CompactString,
-    readers: Vec<u32>,
-}
-
-struct Sweep {
-    /// The authors from here on are done.
-    done_from: usize,
-    freeing: Vec<u32>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -218,41 +159,6 @@ impl Lists {
         slots.find(|&slot| self.readers[slot].name == user)
     }
 
-    fn find_author(&self, user: &str) -> Option<usize> {
-        let mut places = self.by_author.candidates(Hash::of(user)).map(|at| at as usize);
-        places.find(|&at| self.authors[at].name == user)
-    }
-
-    /// Starts loading the lists that a pipeline is about to read, so that their misses overlap.
-    pub fn prefetch<'a>(&self, users: impl Iterator<Item = &'a str> + Clone) {
-        let slot = |user| self.by_reader.candidates(Hash::of(user)).next();
-        let readers = || users.clone().filter_map(slot).map(|slot| &self.readers[slot as usize]);
-        users.clone().for_each(|user| self.by_reader.prefetch(Hash::of(user)));
-        for reader in readers() {
-            prefetch(reader);
-            prefetch(&reader.name);
-        }
-        let mut chatty = SmallVec::<[&Reader; 16]>::new();
-        for reader in readers() {
-            match reader.memo.lock().as_deref() {
-                Some(memo) => {
-                    prefetch_all(memo);
-                    reader.list.prefetch_newest();
-                    chatty.push(reader);
-                }
-                None => reader.list.prefetch_page(),
-            }
-        }
-        chatty.retain(|reader| {
-            let memo = reader.memo.lock();
-            let stale = memo.as_ref().filter(|memo| Some(memo.stamp) != self.stamp(reader));
-            stale.map(|memo| prefetch_all(&*memo.judged)).is_some()
-        });
-        for reader in chatty {
-            reader.memo.lock().iter().for_each(|memo| memo.judged.prefetch());
-        }
-    }
-
     /// Fills `out`, which is empty, if the list has the whole window.
     #[inline]
     pub fn read(&self, user: &str, window: Window, out: &mut Vec<Id>) -> Lookup {
@@ -277,65 +183,6 @@ impl Lists {
         } else {
             Lookup::Merge
         }
-    }
-
-    #[inline]
-    fn stamp(&self, reader: &Reader) -> Option<Stamp> {
-        let newest = reader.list.newest().filter(|_| reader.state == State::Ready)?;
-        Some(Stamp { versions: (reader.ticket, reader.version, self.epoch), newest })
-    }
-
-    /// The usual read, in one lookup. Gives `None` unless the newest `count` are at hand.
-    #[inline]
-    pub fn front(&self, user: &str, count: usize) -> Option<Front> {
-        let reader = &self.readers[self.find_reader(user)?];
-        reader.touch(self.now);
-        let memo = reader.memo.lock();
-        memo.as_deref().map_or_else(|| reader.list.prefetch_page(), prefetch_all);
-        let stamp = self.stamp(reader)?;
-        if let Some(memo) = &*memo {
-            let front =
-                || Front { ids: memo.front.to_vec(), originals_from: memo.shown, is_judged: true };
-            return (memo.stamp == stamp && memo.shown >= count).then(front);
-        }
-        (reader.list.len() >= count).then(|| {
-            let mut ids = Vec::with_capacity(count);
-            reader.list.read(Window::newest(count), &mut ids);
-            Front { ids, originals_from: count, is_judged: false }
-        })
-    }
-
-    /// Gives `None` unless the reader has a list with something in it.
-    #[inline]
-    pub fn recall(&self, user: &str) -> Option<Recall> {
-        let reader = &self.readers[self.find_reader(user)?];
-        let stamp @ Stamp { newest, .. } = self.stamp(reader)?;
-        reader.touch(self.now);
-        let memo = reader.memo.lock();
-        let holds = |memo: &&Memo| {
-            memo.stamp.versions == stamp.versions && memo.stamp.newest >= reader.floor
-        };
-        let with_fresh = |memo: &Memo| {
-            let mut fresh = Vec::new();
-            if memo.stamp.newest < newest {
-                reader.list.read(Window::newest(usize::MAX).above(memo.stamp.newest), &mut fresh);
-            }
-            (memo.judged.clone(), fresh)
-        };
-        Some(Recall {
-            stamp,
-            is_chatty: memo.is_some(),
-            memo: memo.as_deref().filter(holds).map(with_fresh),
-        })
-    }
-
-    /// Keeps verdicts that reach up to `stamp.newest`, or with `None` forgets those that were kept.
-    pub fn remember(&self, user: &str, stamp: Stamp, judged: Option<Arc<Judged>>) {
-        let Some(reader) = self.find_reader(user).map(|slot| &self.readers[slot]) else { return };
-        let new = judged.map(|judged| Box::new(Memo::new(stamp, judged)));
-        self.memo_bytes.fetch_add(new.as_ref().map_or(0, |new| new.memory()), Relaxed);
-        let old = std::mem::replace(&mut *reader.memo.lock(), new);
-        self.memo_bytes.fetch_sub(old.map_or(0, |old| old.memory()), Relaxed);
     }
 
     /// The receiver sees a change when the reader's list gets a tweet or is dropped.
@@ -376,33 +223,6 @@ impl Lists {
     fn building(&mut self, ticket: Ticket) -> Option<&mut Reader> {
         let reader = self.readers.get_mut(ticket.slot);
         reader.filter(|reader| reader.ticket == ticket.number && reader.state == State::Building)
-    }
-
-    /// From now on the list gets these authors' new tweets.
-    pub fn link(&mut self, ticket: Ticket, authors: &[CompactString]) {
-        let Some(reader) = self.building(ticket) else { return };
-        reader.links += authors.len();
-        self.live_links += authors.len();
-        authors.iter().for_each(|name| self.by_author.prefetch(Hash::of(name.as_str())));
-        let guesses = || {
-            authors
-                .iter()
-                .filter_map(|name| self.by_author.candidates(Hash::of(name.as_str())).next())
-        };
-        guesses().for_each(|at| prefetch_all(&self.authors[at as usize]));
-        guesses().filter_map(|at| self.authors[at as usize].readers.last()).for_each(prefetch);
-        for name in authors {
-            let at = self.find_author(name).unwrap_or_else(|| {
-                self.by_author.insert(Hash::of(name.as_str()), self.authors.len() as u64);
-                self.authors.push(Author { name: name.clone(), readers: Vec::new() });
-                self.authors.len() - 1
-            });
-            let readers = &mut self.authors[at].readers;
-            if readers.len() == readers.capacity() {
-                readers.reserve_exact((readers.len() / 4).max(4));
-            }
-            readers.push(ticket.slot as u32);
-        }
     }
 
     /// `merged` is the newest `depth` of the stream, or all of it if it has fewer.
@@ -490,48 +310,5 @@ impl Lists {
             }
         }
         (slots.len(), end - slots.len())
-    }
-
-    /// Clears about `most` links to dropped lists, once they outnumber the others. Gives whether
-    /// there is more to do.
-    pub fn sweep(&mut self, most: usize) -> bool {
-        if self.sweep.is_none()
-            && self.dead_links + self.dropped.len() > self.live_links + self.len()
-        {
-            let freeing = std::mem::take(&mut self.dropped);
-            self.sweep = Some(Sweep { done_from: self.authors.len(), freeing });
-        }
-        let Some(mut sweep) = self.sweep.take() else { return false };
-        let mut work = 0;
-        while work < most && sweep.done_from > 0 {
-            sweep.done_from -= 1;
-            work += 1 + self.sweep_author(sweep.done_from);
-        }
-        if sweep.done_from == 0 {
-            self.free.extend(sweep.freeing);
-        } else {
-            self.sweep = Some(sweep);
-        }
-        true
-    }
-
-    fn sweep_author(&mut self, at: usize) -> usize {
-        let Author { name, readers } = &mut self.authors[at];
-        let before = readers.len();
-        readers.retain(|&slot| self.readers[slot as usize].state != State::Dropped);
-        readers.shrink_to(readers.len() + readers.len() / 4);
-        self.dead_links -= before - readers.len();
-        if readers.is_empty() {
-            self.by_author.remove(Hash::of(name.as_str()), at as u64);
-            self.authors.swap_remove(at);
-            if let Some(moved) = self.authors.get(at) {
-                self.by_author.replace(
-                    Hash::of(moved.name.as_str()),
-                    self.authors.len() as u64,
-                    at as u64,
-                );
-            }
-        }
-        before
     }
 }

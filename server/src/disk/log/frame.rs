@@ -1,7 +1,8 @@
 //! One frame is one write and one sync. Numbers are little-endian.
 //!
 //! ```text
-//! "log" | version: 1 | length: 4 | CRC-32 of the payload: 4 | CRC-32 of the header: 4 | payload | zeros to 8
+//! "log" | version: 1 | length: 4 | CRC-32 of the payload: 4 | CRC-32 of the header: 4
+//! | payload | zeros to a multiple of 8
 //! ```
 //!
 //! The header's checksum also covers the node's identity, the file's number and the frame's offset.

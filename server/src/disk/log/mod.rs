@@ -5,7 +5,9 @@
 //! so a file can go as soon as no shard needs its entries.
 
 mod files;
+mod flusher;
 mod frame;
+mod read_back;
 mod record;
 mod shard_log;
 #[cfg(test)]
@@ -14,23 +16,23 @@ mod tests;
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
-    ops::Range,
     sync::{Arc, OnceLock},
 };
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use self::{
-    files::Tail,
-    frame::{HEADER_BYTES, Place},
-};
+use self::frame::HEADER_BYTES;
 pub use self::{
     files::{Files, is_log},
+    flusher::Flusher,
     record::{Body, Change, Entry, LogId, Members, Vote},
     shard_log::ShardLog,
 };
-use crate::{codec, env::offload, layout::ShardId, meters};
+use crate::{codec, layout::ShardId};
+
+/// Recovery keeps this many times the usual cache, so that a short log is read only once.
+const REPLAY_CACHES: usize = 8;
 
 pub struct Log {
     files: Files,
@@ -40,12 +42,6 @@ pub struct Log {
     work: Notify,
     /// Why a frame was not written. One who waited for it may be the first to stop the node.
     failure: OnceLock<String>,
-}
-
-/// Writes the frames. Nothing becomes durable unless [`Flusher::run`] runs.
-pub struct Flusher {
-    log: Arc<Log>,
-    tail: Tail,
 }
 
 struct State {
@@ -151,46 +147,6 @@ impl Log {
         state.moved_marks.insert(shard);
     }
 
-    /// The entries in `range` that the log has, stopping once they come to `enough_bytes`.
-    pub async fn entries(
-        &self,
-        shard: ShardId,
-        mut range: Range<u64>,
-        enough_bytes: usize,
-    ) -> io::Result<Vec<Entry>> {
-        let (mut entries, mut bytes) = (Vec::new(), 0);
-        let mut read = BTreeMap::new();
-        loop {
-            let wanted = self.inspect(shard, |log| {
-                let held = log.indexes();
-                if entries.is_empty() {
-                    range.start = range.start.max(held.start);
-                }
-                while range.start < range.end && bytes < enough_bytes {
-                    let id = log.id(range.start)?;
-                    let Some(entry) = log.cached(id.index).cloned().or_else(|| read.remove(&id))
-                    else {
-                        return Some((id, places(log, id.index..range.end.min(held.end))));
-                    };
-                    bytes += entry.size();
-                    entries.push(entry);
-                    range.start += 1;
-                }
-                None
-            });
-            let Some((id, places)) = wanted else { return Ok(entries) };
-            let (files, left) = (self.files.clone(), (enough_bytes - bytes).min(READ_BYTES));
-            let job = move || read_entries(&files, shard, id, &places, left);
-            read = match offload(&*self.files.disk, job).await {
-                // A purge has taken the entry, and its file, meanwhile.
-                Err(_) if self.inspect(shard, |log| log.id(id.index)) != Some(id) => {
-                    BTreeMap::new()
-                }
-                result => result?,
-            };
-        }
-    }
-
     /// Starts a new file, and gives its number.
     pub async fn roll(&self) -> io::Result<u32> {
         let wanted = self.span().1 + 1;
@@ -205,109 +161,5 @@ impl Log {
     /// The numbers of the oldest file and of the one being written.
     pub fn span(&self) -> (u32, u32) {
         self.state.lock().span
-    }
-}
-
-/// Recovery keeps this many times the usual cache, so that a short log is read only once.
-const REPLAY_CACHES: usize = 8;
-
-/// One trip to the disk reads about this much, from up to [`READ_FRAMES`] frames.
-const READ_BYTES: usize = 1 << 20;
-const READ_FRAMES: usize = 256;
-
-fn places(log: &ShardLog, indexes: Range<u64>) -> Vec<Place> {
-    let uncached = indexes.take(READ_FRAMES).take_while(|&index| log.cached(index).is_none());
-    let mut places: Vec<Place> = uncached.filter_map(|index| log.place(index)).collect();
-    places.dedup();
-    places
-}
-
-fn read_entries(
-    files: &Files,
-    shard: ShardId,
-    first: LogId,
-    places: &[Place],
-    enough_bytes: usize,
-) -> io::Result<BTreeMap<LogId, Entry>> {
-    let (mut entries, mut bytes) = (BTreeMap::new(), 0);
-    for &place in places {
-        for (owner, change) in files.read_frame(place)? {
-            if let (true, Change::Append(entry)) = (owner == shard, change) {
-                bytes += entry.size();
-                entries.insert(entry.id, entry);
-            }
-        }
-        if !entries.contains_key(&first) {
-            return Err(files.damaged(place.file, format!("it lacks entry {}", first.index)));
-        }
-        if bytes >= enough_bytes {
-            break;
-        }
-    }
-    Ok(entries)
-}
-
-impl Flusher {
-    /// Returns only if the disk fails. After a failed sync nobody knows what is on disk, so there
-    /// is no second try.
-    pub async fn run(self) -> io::Result<()> {
-        let Self { log, mut tail } = self;
-        let mut spare = Vec::new();
-        loop {
-            log.work.notified().await;
-            // Tasks that are ready to run may have more for this frame.
-            tokio::task::yield_now().await;
-            let rolls = tail.is_full() || log.state.lock().wanted_file > tail.next().file;
-            let Some((frame, needed)) = log.take_frame(&mut spare, rolls) else { continue };
-            let writer = log.clone();
-            (tail, spare) = offload(&*log.files.disk, move || {
-                let Frame { mut bytes, entries, on_durable } = frame;
-                let mut place = tail.next();
-                if bytes.len() > HEADER_BYTES {
-                    let _timer = meters::LOG_SYNCS.start(1);
-                    let note = |error: &io::Error| _ = writer.failure.set(error.to_string());
-                    if rolls {
-                        tail.roll().inspect_err(note)?;
-                    }
-                    place = tail.append(&mut bytes).inspect_err(note)?;
-                }
-                writer.note_written(&entries, place, needed);
-                on_durable.into_iter().for_each(|callback| callback());
-                tail.remove_before(needed)?;
-                Ok((tail, bytes))
-            })
-            .await?;
-        }
-    }
-}
-
-impl Log {
-    /// Also gives the oldest file that is needed once this frame is durable.
-    fn take_frame(&self, spare: &mut Vec<u8>, starts_file: bool) -> Option<(Frame, u32)> {
-        let State { shards, next, moved_marks, .. } = &mut *self.state.lock();
-        if next.on_durable.is_empty() {
-            return None;
-        }
-        for (&shard, log) in shards.iter() {
-            let mark = log.committed.filter(|_| moved_marks.contains(&shard));
-            // While a snapshot is being installed, the mark is past the entries.
-            let is_backed = |change: &Change| match change {
-                Change::Commit(id) => log.id(id.index) == Some(*id),
-                _ => true,
-            };
-            let changes = log.checkpoint().filter(|_| starts_file).chain(mark.map(Change::Commit));
-            changes.filter(is_backed).for_each(|change| next.push(shard, &change));
-        }
-        moved_marks.clear();
-        let needed = shards.values().filter_map(ShardLog::oldest_file).min().unwrap_or(u32::MAX);
-        Some((std::mem::replace(next, Frame::reusing(std::mem::take(spare))), needed))
-    }
-
-    fn note_written(&self, entries: &[(ShardId, LogId)], place: Place, needed: u32) {
-        let state = &mut *self.state.lock();
-        for &(shard, id) in entries {
-            state.shards.entry(shard).or_default().written(id, place);
-        }
-        state.span = (state.span.0.max(needed.min(place.file)), place.file);
     }
 }

@@ -1,4 +1,6 @@
-use std::{fs, path::Path};
+//! The log on real files.
+
+use std::{fs, ops::Range, path::Path};
 
 use super::*;
 use crate::{

@@ -1,9 +1,13 @@
 //! The tweets that live on a shard: their bodies in segments, and the IDs of the deleted ones.
 
-use std::{collections::BTreeMap, io, sync::Arc};
+mod found;
+mod frozen;
+
+use std::{collections::BTreeMap, sync::Arc};
 
 use roostdb_protocol::Id;
 
+pub use self::{found::Found, frozen::FrozenTweets};
 use super::{
     collections::{CowVec, Hash, Index, prefetch},
     names::NameNo,
@@ -11,42 +15,10 @@ use super::{
     segment::{Move, OFFSET_BITS, OpenSegment, SEGMENT_BYTES, Segment, records},
     touches::Touches,
 };
-use crate::codec;
 
 /// An index value with this bit numbers a tombstone. Any other is a segment and an offset.
 const TOMBSTONE: u64 = 1 << 39;
 const HAS_REACTIONS: u64 = 1 << 38;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Found<T> {
-    Live(T),
-    Deleted,
-    /// Never stored here, or not yet.
-    Unknown,
-}
-
-impl<T> Found<T> {
-    #[inline]
-    pub fn map<U>(self, live: impl FnOnce(T) -> U) -> Found<U> {
-        match self {
-            Self::Live(tweet) => Found::Live(live(tweet)),
-            Self::Deleted => Found::Deleted,
-            Self::Unknown => Found::Unknown,
-        }
-    }
-
-    pub fn as_ref(&self) -> Found<&T> {
-        match self {
-            Self::Live(tweet) => Found::Live(tweet),
-            Self::Deleted => Found::Deleted,
-            Self::Unknown => Found::Unknown,
-        }
-    }
-
-    pub fn live(self) -> Option<T> {
-        if let Self::Live(tweet) = self { Some(tweet) } else { None }
-    }
-}
 
 /// By segment, the offsets of the records that it holds in vain: deleted, or moved to another shard.
 type Dead = BTreeMap<usize, Vec<usize>>;
@@ -67,6 +39,7 @@ pub struct Tweets {
     pub touches: Touches,
 }
 
+/// Where a tweet most likely is, going by the index alone. [`Tweets::confirm`] makes sure.
 #[derive(Clone, Copy, Default)]
 pub struct Guess<'a> {
     bytes: &'a [u8],
@@ -78,13 +51,6 @@ impl Guess<'_> {
     pub fn author(&self) -> Option<NameNo> {
         Record::author(self.bytes)
     }
-}
-
-pub struct FrozenTweets {
-    pub sealed: Vec<Arc<Segment>>,
-    open: Vec<u8>,
-    dead: Dead,
-    pub tombstones: CowVec<Id, 1024>,
 }
 
 impl Tweets {
@@ -163,7 +129,7 @@ impl Tweets {
                 return None;
             }
             #[cfg(test)]
-            self.spilled_at(at).inspect(|_| super::foresee::tests::note_disk_read(id));
+            self.spilled_at(at).inspect(|_| crate::store::foresee::tests::note_disk_read(id));
             let record = Record::take(&mut self.bytes_from(at)).expect("the index names a record");
             (record.id == id).then_some((
                 at,
@@ -295,7 +261,7 @@ impl Tweets {
     pub fn is_deleted(&self, id: Id) -> bool {
         let is_its =
             |at: u64| at & TOMBSTONE != 0 && self.tombstones[(at ^ TOMBSTONE) as usize] == id;
-        self.tombstones.len() > 0 && self.index.candidates(Hash::of(id)).any(is_its)
+        !self.tombstones.is_empty() && self.index.candidates(Hash::of(id)).any(is_its)
     }
 
     #[inline]
@@ -308,6 +274,7 @@ impl Tweets {
         Some((number, self.sealed.get(number)?.clone(), dead.clone()))
     }
 
+    /// Does nothing if segment `number` is no longer `old`. A compaction gives its `moves`.
     pub fn replace(
         &mut self,
         number: usize,
@@ -359,51 +326,6 @@ impl Tweets {
         let bodies = self.resident_bytes + self.spilled_bytes / 1024 + self.open.as_ref().len();
         bodies + self.tombstones.memory() + self.index.memory()
     }
-
-    pub fn freeze(&self) -> FrozenTweets {
-        FrozenTweets {
-            sealed: self.sealed.clone(),
-            open: self.open.as_ref().to_vec(),
-            dead: self.dead.clone(),
-            tombstones: self.tombstones.clone(),
-        }
-    }
-
-    /// Every author must be below `names`.
-    pub fn load(
-        input: &mut impl io::Read,
-        sealed: Vec<Arc<Segment>>,
-        names: usize,
-        seal_at: usize,
-    ) -> io::Result<Self> {
-        let mut tweets = Self { open: OpenSegment::load(input)?, ..Self::new(seal_at) };
-        tweets.dead = codec::read(input)?;
-        tweets.dead.values_mut().for_each(|offsets| offsets.sort_unstable());
-        sealed.into_iter().for_each(|segment| tweets.push(segment));
-        let mut live = 0;
-        let mut places = Vec::new();
-        // The first segment says how many records to expect.
-        if let Some(first) = tweets.sealed.first() {
-            scan(first.bytes(), 0, names, &mut places)?;
-        }
-        let mut index = Index::with_capacity(places.len() * tweets.sealed.len());
-        for (number, segment) in tweets.segments().enumerate() {
-            scan(segment, number, names, &mut places)?;
-            if let Some(dead) = tweets.dead.get(&number) {
-                places.retain(|&(_, at)| dead.binary_search(&place(at).1).is_err());
-            }
-            for batch in places.chunks(32) {
-                batch.iter().for_each(|&(hash, _)| index.prefetch(hash));
-                batch.iter().for_each(|&(hash, at)| index.insert(hash, at));
-            }
-            live += places.len();
-        }
-        (tweets.index, tweets.live) = (index, live);
-        for _ in 0..codec::read::<u64>(input)? {
-            tweets.delete(codec::read(input)?);
-        }
-        Ok(tweets)
-    }
 }
 
 fn address(segment: usize, offset: usize) -> u64 {
@@ -418,28 +340,6 @@ fn place(at: u64) -> (usize, usize) {
     (((at & !HAS_REACTIONS) >> OFFSET_BITS) as usize, at as usize % SEGMENT_BYTES)
 }
 
-/// Fills `places` with the index entries of a segment's records.
-fn scan(
-    segment: &[u8],
-    number: usize,
-    names: usize,
-    places: &mut Vec<(Hash, u64)>,
-) -> io::Result<()> {
-    places.clear();
-    let mut end = 0;
-    for (span, record) in
-        records(segment).take_while(|(_, record)| (record.author.0 as usize) < names)
-    {
-        places.push((Hash::of(record.id), address(number, span.start)));
-        end = span.end;
-    }
-    if end < segment.len() {
-        Err(codec::invalid("a segment holds a malformed tweet"))
-    } else {
-        Ok(())
-    }
-}
-
 /// The live records, each with its bytes.
 fn live<'a>(
     segments: impl Iterator<Item = &'a [u8]>,
@@ -452,17 +352,4 @@ fn live<'a>(
             records(segment).filter(move |(span, _)| dead.binary_search(&span.start).is_err());
         live.map(|(span, record)| (record, &segment[span]))
     })
-}
-
-impl FrozenTweets {
-    /// Replicas compact at different times, and differ only in the other records.
-    pub fn live(&self) -> impl Iterator<Item = (Record<'_>, &[u8])> {
-        live(self.sealed.iter().map(|sealed| sealed.bytes()).chain([&self.open[..]]), &self.dead)
-    }
-
-    /// All but the sealed segments and the tombstones.
-    pub fn save(&self, out: &mut impl io::Write) -> io::Result<()> {
-        Segment::save(&self.open, out)?;
-        codec::write(&self.dead, out)
-    }
 }

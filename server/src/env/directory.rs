@@ -1,83 +1,13 @@
-//! The operating system's clock, TCP and files.
+//! The operating system's files.
 
 use std::{
     fs, io,
-    net::SocketAddr,
     os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, SystemTime},
 };
 
-use futures_util::future::BoxFuture;
-use rustix::time::{ClockId, clock_gettime};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
-
-use super::{Clock, Disk, File, Listener, Network, Socket, spill::Spills};
-
-pub struct SystemClock;
-
-impl Clock for SystemClock {
-    fn wall_ms(&self) -> u64 {
-        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
-    }
-
-    fn steady(&self) -> Duration {
-        #[cfg(target_os = "linux")]
-        const COUNTS_SLEEP: ClockId = ClockId::Boottime;
-        #[cfg(not(target_os = "linux"))]
-        const COUNTS_SLEEP: ClockId = ClockId::Monotonic;
-        clock_gettime(COUNTS_SLEEP).try_into().unwrap_or_default()
-    }
-}
-
-pub struct Tcp;
-
-/// Room for a fleet of app servers that all reconnect at once.
-const ACCEPT_BACKLOG: u32 = 4096;
-
-impl Network for Tcp {
-    fn connect<'a>(&'a self, addr: &'a str) -> BoxFuture<'a, io::Result<Socket>> {
-        Box::pin(async move { prompt(TcpStream::connect(addr).await?) })
-    }
-
-    fn listen<'a>(&'a self, addr: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Listener>>> {
-        Box::pin(async move {
-            let addr = tokio::net::lookup_host(addr).await?.next();
-            let addr = addr.ok_or(io::ErrorKind::AddrNotAvailable)?;
-            let socket = if addr.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
-            socket.set_reuseaddr(true)?;
-            socket.set_keepalive(true)?;
-            socket.bind(addr)?;
-            let listener = socket.listen(ACCEPT_BACKLOG)?;
-            Ok(Box::new(Bound { addr: listener.local_addr()?, listener }) as Box<dyn Listener>)
-        })
-    }
-}
-
-fn prompt(stream: TcpStream) -> io::Result<Socket> {
-    stream.set_nodelay(true)?;
-    Ok(Box::new(stream))
-}
-
-struct Bound {
-    listener: TcpListener,
-    addr: SocketAddr,
-}
-
-impl Listener for Bound {
-    fn accept(&self) -> BoxFuture<'_, io::Result<(Socket, SocketAddr)>> {
-        Box::pin(async {
-            let (stream, _) = self.listener.accept().await?;
-            let reached = stream.local_addr()?;
-            Ok((prompt(stream)?, reached))
-        })
-    }
-
-    fn addr(&self) -> SocketAddr {
-        self.addr
-    }
-}
+use super::{Disk, File, spill::Spills};
 
 /// A data directory, private to its owner and locked against other processes.
 pub struct Directory {

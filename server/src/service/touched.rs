@@ -1,0 +1,45 @@
+//! Where a run of writes must be cut, because planning one reads what an earlier one changes.
+
+use std::collections::BTreeSet;
+
+use roostdb_protocol::{
+    Id,
+    command::{Tie, Write},
+};
+
+use super::subjects::links;
+use crate::store::op::Targets;
+
+/// The tweets whose plans a write can change.
+#[derive(Default)]
+pub struct Touched {
+    ids: BTreeSet<Id>,
+    all: bool,
+}
+
+impl Touched {
+    /// Notes `write`, unless planning it must wait for the writes so far to be done.
+    pub fn admits(&mut self, write: &Write<'_>) -> bool {
+        let mut read = reads(write).into_iter().flatten();
+        if read.any(|id| self.all || self.ids.contains(&id)) {
+            return false;
+        }
+        match *write {
+            Write::Put { id, .. } => _ = self.ids.insert(id),
+            // The tweet that is read may be a repost of the one that is deleted.
+            Write::DeleteTweet(_)
+            | Write::Repost { adds: false, .. }
+            | Write::Tie { tie: Tie::Block, .. } => self.all = true,
+            _ => {}
+        }
+        true
+    }
+}
+
+fn reads(write: &Write<'_>) -> Targets {
+    match write {
+        Write::Post { draft, .. } | Write::Put { draft, .. } => links(draft),
+        Write::Repost { id, .. } | Write::Like { id, .. } => [Some(*id), None, None],
+        _ => [None; 3],
+    }
+}
