@@ -32,6 +32,15 @@ fn flags_and_a_file_from_windows_give_the_same_exact_sizes() {
 }
 
 #[test]
+fn the_manuals_scenario_runs() {
+    let manual = include_str!("../../docs/capacity.md");
+    let scenario = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let output = sim(&with_file(scenario), "run my.toml --design reference --json");
+    let outcome: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(outcome["scripted_posts"][0]["followers"].as_f64(), Some(800e3));
+}
+
+#[test]
 fn bad_input_fails_and_is_named() {
     let directory = with_file("users = '1M'\nfolowing = 3\n");
     for (line, named) in [

@@ -80,23 +80,35 @@ fn a_module_imports_only_those_below_it() {
     }
 }
 
+fn pages() -> impl Iterator<Item = PathBuf> {
+    let docs = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    docs.chain([in_repository("README.md")]).filter(|path| path.extension() == Some("md".as_ref()))
+}
+
+/// An exchange is a block that starts with a typed line. Each is played on an empty node.
 #[test]
-fn the_readmes_exchange_is_real() {
-    let readme = fs::read_to_string(in_repository("README.md")).unwrap();
-    let exchange = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
-    let (typed, shown): (Vec<_>, Vec<_>) =
-        exchange.lines().partition(|line| line.starts_with("> "));
-    let node = crate::common::Node::start(&[]);
-    let mut conn = node.connect();
-    typed.iter().for_each(|line| conn.send(format!("{}\r\n", &line[2..])));
-    conn.0.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
-    assert_eq!(Vec::from_iter(conn.rest().lines()), shown);
+fn every_exchange_in_the_manual_is_real() {
+    let mut played = Vec::new();
+    for page in pages() {
+        for block in fs::read_to_string(&page).unwrap().split("```text\n> ").skip(1) {
+            let exchange = format!("> {}", block.split("```").next().unwrap());
+            let (typed, shown): (Vec<_>, Vec<_>) =
+                exchange.lines().partition(|line| line.starts_with("> "));
+            let node = crate::common::Node::start(&[]);
+            let mut conn = node.connect();
+            conn.send("HELLO TEXT\r\n");
+            typed.iter().for_each(|line| conn.send(format!("{}\r\n", &line[2..])));
+            conn.0.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
+            assert_eq!(Vec::from_iter(conn.rest().lines().skip(1)), shown, "{}", page.display());
+            played.push(page.clone());
+        }
+    }
+    assert!(played.contains(&in_repository("README.md")));
 }
 
 #[test]
 fn every_link_between_pages_leads_to_a_file() {
-    let pages = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.chain([in_repository("README.md")]).filter(|path| path.is_file()) {
+    for page in pages() {
         for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
             let target = link.split([')', '#']).next().unwrap();
             let is_there =
