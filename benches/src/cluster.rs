@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::failover::{PROBE_INTERVAL, outages};
-use crate::load::{DEPTHS, Measurement, Session, Shape, Store, measure_for, perform_all};
+use crate::load::{DEPTHS, Measurement, Session, Shape, Store, measure_for};
 use crate::options::{Options, parse_seconds, selects};
 use crate::process::{Cores, Server};
 use crate::report::{Figure, Report, Speedup, Target, announce};
@@ -213,11 +213,7 @@ impl<'a> Suite<'a> {
     async fn start_loaded(&self) -> Result<(Roost, History<'a>)> {
         let roost = self.start(self.args.shards).await?;
         let history = History::new(self.dataset);
-        announce("loading roostdb");
-        on_roost::load(&roost, &history).await?;
-        perform_all(&roost, Shape::depth(16), self.dataset.first_pages()).await?;
-        roost.expect_warm(self.dataset.users.len()).await?;
-        verify::pages(&roost, &history).await?;
+        on_roost::load_warm(&roost, &history).await?;
         Ok((roost, history))
     }
 

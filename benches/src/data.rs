@@ -1,4 +1,4 @@
-//! Data in and out of one node, and its restart beside Redis's.
+//! The jobs of the `roostdb` program, and a restart beside Redis's.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
@@ -30,6 +30,9 @@ pub struct Args {
     /// The works to run [default: all]
     #[arg(long, value_delimiter = ',', value_name = "WORK,...")]
     only: Vec<Work>,
+    /// The nodes of the deployment. Only a lone one is restarted
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=9))]
+    nodes: u16,
     #[command(flatten)]
     source: Source,
 }
@@ -38,7 +41,7 @@ pub struct Args {
 enum Work {
     /// `import follows` and `import tweets`, each into an empty node
     Import,
-    /// `backup`, `restore`, `export` and `import all`
+    /// `backup`, `restore`, `export`, `import all`, `cluster` and `cli`
     Copy,
     /// From `kill -9` to the first friend page
     Restart,
@@ -47,6 +50,7 @@ enum Work {
 struct Suite<'a> {
     program: PathBuf,
     cores: Cores,
+    nodes: usize,
     files: TempDir,
     history: &'a History<'a>,
     report: &'a mut Report,
@@ -55,17 +59,24 @@ struct Suite<'a> {
 pub async fn run(options: &Options, args: &Args, report: &mut Report) -> Result<()> {
     let dataset = Dataset::new(&args.source)?;
     report.note(dataset.describe());
-    report.note("The node and the command share two cores. A command's memory is its peak.");
+    report.note("The nodes and the command share two cores. A command's memory is its peak.");
     let (cores, files) = (Cores::two_shared()?, tempfile::tempdir()?);
     let history = &History::new(&dataset);
-    let mut suite = Suite { program: options.roostdb()?, cores, files, history, report };
+    let mut suite = Suite {
+        program: options.roostdb()?,
+        cores,
+        nodes: args.nodes.into(),
+        files,
+        history,
+        report,
+    };
     if selects(&args.only, &[Work::Import]) {
         suite.imports().await?;
     }
     if selects(&args.only, &[Work::Copy]) {
         suite.copies().await?;
     }
-    if selects(&args.only, &[Work::Restart]) {
+    if selects(&args.only, &[Work::Restart]) && args.nodes == 1 {
         suite.restarts(options).await?;
     }
     Ok(())
@@ -118,11 +129,14 @@ impl Suite<'_> {
 
     async fn copies(&mut self) -> Result<()> {
         let (full, empty) = (self.loaded().await?, self.start().await?);
-        let commands: [(Option<&Roost>, &[&str]); 4] = [
+        let commands: [(Option<&Roost>, &[&str]); 7] = [
             (Some(&full), &["backup", "copy"]),
             (None, &["restore", "copy", "--data", "restored"]),
             (Some(&full), &["export", "lines"]),
             (Some(&empty), &["import", "all", "lines"]),
+            (Some(&full), &["cluster", "status"]),
+            (Some(&full), &["cluster", "verify"]),
+            (Some(&full), &["cli", "PING"]),
         ];
         for (roost, words) in commands {
             let job = self.command(roost, words).await?;
@@ -183,7 +197,7 @@ impl Suite<'_> {
     }
 
     async fn start(&self) -> Result<Roost> {
-        Roost::node(&self.program, &self.cores, None).await
+        Roost::start(&self.program, &self.cores, self.nodes, None).await
     }
 
     async fn loaded(&self) -> Result<Roost> {

@@ -8,8 +8,12 @@
 #![allow(async_fn_in_trait)]
 
 pub mod cluster;
+pub mod commands;
 pub mod conversations;
 pub mod data;
+#[cfg(feature = "client-peer")]
+pub mod decode;
+pub mod depth;
 pub mod memory;
 mod moves;
 pub mod node;

@@ -163,11 +163,11 @@ impl Suite<'_> {
 
     async fn posts(&mut self, dataset: &Dataset) -> Result<()> {
         if self.wants(&[Work::Post]) {
-            self.compare("Synced post, fan-out drained", dataset.posts(), [None, Some(10.0)])
+            self.compare("Synced post, fan-out drained", dataset.posts(), [None, Some(15.0)])
                 .await?;
         }
         if self.wants(&[Work::Mix]) {
-            self.compare("DeathStarBench's mix", dataset.mix(), [None; 2]).await?;
+            self.compare("DeathStarBench's mix", dataset.mix(), [None, Some(8.0)]).await?;
         }
         if self.wants(&[Work::Post, Work::Mix]) {
             verify::fan_out(&self.roost, dataset).await?;

@@ -17,6 +17,9 @@ pub struct Options {
     /// Print JSON in place of Markdown
     #[arg(long, global = true)]
     pub json: bool,
+    /// Also draw the ratios by CPU, as SVG
+    #[arg(long, global = true, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
     /// The roostdb program [default: beside this one]
     #[arg(long, global = true, env = "ROOSTDB_BIN", value_name = "PATH")]
     roostdb: Option<PathBuf>,

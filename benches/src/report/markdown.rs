@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{Figure, Rate, Report, Speedup, Target};
+use super::{Cell, Figure, Grid, Rate, Report, Speedup, Target};
 use crate::load::Measurement;
 
 const RATE_HEADER: &str = "\
@@ -18,6 +18,7 @@ impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
         table(out, RATE_HEADER, &self.rates)?;
         table(out, FIGURE_HEADER, &self.figures)?;
+        self.grids.iter().try_for_each(|grid| grid.fmt(out))?;
         for note in &self.notes {
             writeln!(out, "- {note}")?;
         }
@@ -57,6 +58,23 @@ impl Display for Figure {
         });
         let (name, value) = (&self.name, amount(self.roostdb));
         write!(out, "| {name} | {value} | {peer} | {target} | {} |", verdict(self.met))
+    }
+}
+
+impl Display for Grid {
+    fn fmt(&self, out: &mut Formatter<'_>) -> Result {
+        let (names, rules) = (self.columns.join(" | "), "--:|".repeat(self.columns.len()));
+        let cell = |cell| match cell {
+            Cell::Number(number) => rounded(number),
+            Cell::Ratio(ratio @ ..1.0) => format!("**{ratio:.2}x**"),
+            Cell::Ratio(ratio) => format!("{ratio:.2}x"),
+        };
+        let row = |(work, cells): &(&str, Vec<Option<Cell>>)| {
+            let cells: Vec<String> = cells.iter().map(|&value| blank_or(value, cell)).collect();
+            format!("| {work} | {} |", cells.join(" | "))
+        };
+        let rows: Vec<String> = self.rows.iter().map(row).collect();
+        table(out, &format!("| Work | {names} |\n|---|{rules}"), &rows)
     }
 }
 

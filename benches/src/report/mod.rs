@@ -1,6 +1,7 @@
 //! What a suite measured, as JSON through serde and as Markdown through `Display`.
 
 mod markdown;
+mod plot;
 
 use serde::Serialize;
 
@@ -11,6 +12,7 @@ pub use markdown::rounded;
 pub struct Report {
     rates: Vec<Rate>,
     figures: Vec<Figure>,
+    grids: Vec<Grid>,
     notes: Vec<String>,
     /// Why the run stopped early, if it did.
     pub failure: Option<String>,
@@ -63,6 +65,21 @@ struct PeerFigure {
     value: f64,
 }
 
+/// A row of numbers for each of many works.
+#[derive(Serialize)]
+pub struct Grid {
+    pub columns: Vec<String>,
+    pub rows: Vec<(&'static str, Vec<Option<Cell>>)>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+pub enum Cell {
+    Number(f64),
+    /// Under 1, roostdb is behind.
+    Ratio(f64),
+}
+
 impl Report {
     pub fn rate(
         &mut self,
@@ -86,13 +103,17 @@ impl Report {
         self.figures.push(figure);
     }
 
+    pub fn grid(&mut self, grid: Grid) {
+        self.grids.push(grid);
+    }
+
     /// A fact that a reader needs to judge the numbers.
     pub fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rates.is_empty() && self.figures.is_empty()
+        self.rates.is_empty() && self.figures.is_empty() && self.grids.is_empty()
     }
 }
 

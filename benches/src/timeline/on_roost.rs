@@ -4,8 +4,9 @@ use anyhow::{Result, ensure};
 use roostdb_protocol::Slot;
 pub use roostdb_sim::harness::Command;
 
-use super::{History, Name, Op, PAGE, Seen, Stage, Stream, Tweet};
+use super::{History, Name, Op, PAGE, Seen, Stage, Stream, Tweet, verify};
 use crate::load::{Shape, perform_all};
+use crate::report::announce;
 use crate::resp::{Reply, Requests};
 use crate::stores::Roost;
 
@@ -27,6 +28,15 @@ pub async fn load(roost: &Roost, history: &History<'_>) -> Result<()> {
         load_stage(roost, history, stage).await?;
     }
     Ok(())
+}
+
+/// Leaves each reader warm on the leader of their shard, and checks some pages.
+pub async fn load_warm(roost: &Roost, history: &History<'_>) -> Result<()> {
+    announce("loading roostdb");
+    load(roost, history).await?;
+    perform_all(roost, Shape::depth(16), history.dataset.first_pages()).await?;
+    roost.expect_warm(history.dataset.users.len()).await?;
+    verify::pages(roost, history).await
 }
 
 pub async fn load_stage(roost: &Roost, history: &History<'_>, stage: Stage) -> Result<()> {

@@ -145,9 +145,14 @@ impl<'a, S: Store> Clients<'a, S> {
     where
         S::Session: Session<Op>,
     {
+        // The kernel brings a process's CPU time up to date when it stops running.
+        let rest = async || {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            Ok(())
+        };
         let mut rounds: Vec<Measurement> = Vec::new();
         for _ in 0..ROUNDS {
-            rounds.push(self.round(ops.by_ref().take(count), limit, async || Ok(())).await?);
+            rounds.push(self.round(ops.by_ref().take(count), limit, rest).await?);
         }
         rounds.sort_by(|a, b| a.cpu_us_per_operation.total_cmp(&b.cpu_us_per_operation));
         Ok(rounds.swap_remove(ROUNDS / 2))

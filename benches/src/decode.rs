@@ -1,13 +1,14 @@
 //! Times the decoding of a page of 20 tweets of 200 bytes, beside redis-rs.
 
-use std::{
-    hint::black_box,
-    time::{Duration, Instant},
-};
+use std::hint::black_box;
+use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use bytes::BytesMut;
 use roostdb_client::{Id, Reply, Tweet};
 use roostdb_protocol::resp::{Framer, Replies, TweetRef, Version};
+
+use crate::report::{Figure, Report, Target};
 
 const PAGES: u32 = 200;
 /// The best of many short rounds leaves out the time that other processes took.
@@ -15,7 +16,7 @@ const ROUNDS: u32 = 200;
 
 type RedisTweet = (u64, String, u64, String, redis::Value);
 
-fn main() {
+pub fn run(report: &mut Report) -> Result<()> {
     let mut page = Replies::new(Version::Resp3);
     page.array(20);
     for n in 0..20 {
@@ -41,10 +42,13 @@ fn main() {
         redis::from_redis_value::<Vec<RedisTweet>>(tree).unwrap()
     });
 
-    println!("roostdb-client, to tweets   {ours:>9.2?}");
-    for (name, theirs) in [("redis-rs, to its Value", tree), ("redis-rs, to tuples", typed)] {
-        println!("{name:<27} {theirs:>9.2?}  {:.1}x", theirs.div_duration_f64(ours));
+    let us = |time: Duration| time.as_secs_f64() * 1e6;
+    for (name, theirs) in [("redis-rs, to its `Value`", tree), ("redis-rs, to tuples", typed)] {
+        let figure = Figure::new("Decoding a page to `Vec<Tweet>`", us(ours), " µs");
+        report
+            .figure(figure.beside(name, Some(us(theirs))).target(Target::AtMost(us(theirs) / 2.0)));
     }
+    Ok(())
 }
 
 fn time<T>(mut decode: impl FnMut() -> T) -> Duration {
