@@ -38,8 +38,9 @@ pub const MAX_CLOCK_SKEW: Duration = Duration::from_secs(1);
 /// The end of the year 9999, past which date libraries fail. A larger time is in the wrong unit.
 pub const MAX_TIME_MS: u64 = 253_402_300_799_999;
 
-/// The largest page fits: 1000 tweets, each with a full text and a full `META`.
-pub const MAX_REPLY_BYTES: usize = 160 * MIB;
+/// The largest page fits: reposts with a full `META`, of tweets with that and a full text.
+pub const MAX_REPLY_BYTES: usize = 192 * MIB;
+const _: () = assert!(MAX_PAGE * (MAX_TEXT_BYTES + 2 * MAX_META_BYTES + 2048) <= MAX_REPLY_BYTES);
 
 /// Bounds on one request, checked before its bytes are buffered.
 #[derive(Debug, Clone, Copy)]

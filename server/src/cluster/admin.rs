@@ -21,10 +21,12 @@ use crate::{
 pub const FORMAT: u32 = 1;
 
 /// The argument of `CLUSTER CHANGE`, after [`FORMAT`]. Each is safe to repeat, and is answered with
-/// the node that was asked and the layout.
+/// a [`Report`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Request {
     Nothing,
+    /// It needs no quorum, and so may give an old layout.
+    Survey,
     Remove(NodeId),
     AddShard {
         shard: ShardId,
@@ -40,15 +42,26 @@ pub enum Request {
     },
 }
 
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub by: NodeId,
+    pub layout: Layout,
+    /// In a survey, the nodes that do not answer.
+    pub down: BTreeSet<NodeId>,
+}
+
 impl Cluster {
     pub async fn administer(&self, mut request: &[u8]) -> Result<Bytes, Error> {
         let format = codec::take::<u32>(&mut request).ok().filter(|&format| format == FORMAT);
         let request = format.and_then(|_| codec::decode(request).ok()).ok_or_else(|| {
             Code::Err.because("this is no request of this version's `roostdb cluster`: run the one that the nodes run")
         })?;
-        let layout = self.latest_layout().await?;
+        let (layout, down) = match request {
+            Request::Survey => (self.layout(), self.silent_nodes(&self.layout()).await),
+            _ => (self.latest_layout().await?, BTreeSet::new()),
+        };
         let layout = match request {
-            Request::Nothing => layout,
+            Request::Nothing | Request::Survey => layout,
             Request::Remove(node) if node.index() < layout.nodes.len() => {
                 self.require_leaders(layout.hosted_by(node)).await?;
                 let down = self.silent_nodes(&layout).await;
@@ -78,7 +91,7 @@ impl Cluster {
             }
             _ => return Err(Code::Err.because("there is no such node or cluster")),
         };
-        Ok(codec::encode(&(self.me, &*layout)))
+        Ok(codec::encode(&Report { by: self.me, layout: (*layout).clone(), down }))
     }
 
     pub(super) async fn require_leaders(
@@ -113,7 +126,9 @@ impl Cluster {
             let (version, step) = self.await_duty(replica, due).await;
             // A step that cannot end would hold up the others, and a slot move some writes too.
             let can_end = match step {
-                Some(Step::Replica { to, .. }) => self.is_willing(to).await,
+                Some(Step::Refill { to, .. } | Step::Replica { to, .. }) => {
+                    self.is_willing(to).await
+                }
                 Some(Step::Slots { .. }) => {
                     self.require_leaders(self.layout().shard_ids()).await.is_ok()
                 }

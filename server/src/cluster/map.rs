@@ -132,9 +132,7 @@ impl Cluster {
             }
             is_news
         });
-        if tenure > self.map().placement.epoch() {
-            self.ask_around();
-        }
+        self.ask_around();
     }
 
     /// The error for a command that found a shard with this tenure, and expected another.

@@ -133,11 +133,11 @@ impl Cluster {
 
 fn join(submissions: &[Submission]) -> Bytes {
     let all = submissions.iter().map(|submission| &submission.ops);
-    let mut bytes = Vec::with_capacity(all.clone().map(|ops| ops.bytes.len() + 4).sum());
+    let mut bytes = Vec::with_capacity(all.clone().map(|ops| ops.bytes.len() + 8).sum());
     let mut expected = None;
     for ops in all {
-        if std::mem::replace(&mut expected, ops.tenure) != ops.tenure {
-            codec::append(&Op::Expect(ops.tenure), &mut bytes);
+        if std::mem::replace(&mut expected, ops.belief) != ops.belief {
+            codec::append(&Op::Expect(ops.belief), &mut bytes);
         }
         bytes.extend_from_slice(&ops.bytes);
     }

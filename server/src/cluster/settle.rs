@@ -91,7 +91,7 @@ impl Cluster {
                 let mut bytes = Vec::new();
                 own.iter().for_each(|&(_, to)| codec::append(&Op::Settle(to), &mut bytes));
                 let write = self
-                    .write(own[0].0, Ops { bytes: bytes.into(), count: own.len(), tenure: None });
+                    .write(own[0].0, Ops { bytes: bytes.into(), count: own.len(), belief: None });
                 settles.push(async move { (own, timeout_at(deadline, write).await) });
             }
             let (mut failed, mut tally) = (BTreeMap::new(), Tally::default());

@@ -10,10 +10,10 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::{Cluster, DEADLINE, calls::Call};
 use crate::{
     codec,
-    layout::{Epoch, NodeId, ShardId},
+    layout::{NodeId, ShardId},
     peer::{CallError, Lane},
     raft::WriteError,
-    store::op::{Answer, Op},
+    store::op::{Answer, Belief, Op},
 };
 
 /// A leader that hands over still answers for what it has logged. One that is paused does not.
@@ -28,13 +28,13 @@ const FORWARDING: Duration = Duration::from_millis(500);
 pub struct Ops {
     pub bytes: Bytes,
     pub count: usize,
-    /// Ops that belong to slots are answered with [`Answer::Moved`] unless the shard has this one.
-    pub tenure: Option<Epoch>,
+    /// Ops that belong to slots are answered with [`Answer::Moved`] if this is wrong.
+    pub belief: Option<Belief>,
 }
 
 impl Ops {
     pub fn one(op: &Op<'_>) -> Self {
-        Self { bytes: codec::encode(op), count: 1, tenure: None }
+        Self { bytes: codec::encode(op), count: 1, belief: None }
     }
 }
 

@@ -60,8 +60,9 @@ impl Layout {
             })
         });
         let (addr, zone, identity) = (addr.clone(), zone.clone(), Some(*identity));
+        let others = self.node_ids().collect();
         self.nodes.push(NodePlace { addr, cluster, zone, identity, is_removed: false });
-        self.refill(&BTreeSet::new());
+        self.refill(&others);
         Ok(())
     }
 
@@ -83,9 +84,9 @@ impl Layout {
         self.refill(down);
         for shard in hosted {
             let replicas = &self.shards[shard.index()].replicas;
-            let silent = replicas.iter().filter(|seat| down.contains(&seat.node));
-            let silent: Vec<&str> = silent.map(|seat| self.addr(seat.node)).collect();
-            if 2 * silent.len() >= replicas.len() {
+            if 2 * replicas.iter().filter(|it| down.contains(&it.node)).count() >= replicas.len() {
+                let silent = self.members(cluster).filter(|node| down.contains(node));
+                let silent: Vec<&str> = silent.map(|node| self.addr(node)).collect();
                 return Err(format!(
                     "without {addr}, shard {shard} would have no quorum, as there is no answer \
                      from {}: start or remove that first",
@@ -112,15 +113,20 @@ impl Layout {
         } else if self.moving.is_some() {
             return Err("slots are moving: let `roostdb cluster rebalance` end first".to_owned());
         }
+        // Many reads need every shard, so one with fewer replicas would weaken them all.
+        let needed = self.shards.iter().map(|place| place.replicas.len()).min().unwrap_or(1);
         self.shards.push(ShardPlace::founded(cluster, Vec::new()));
         self.placement = self.placement.with_empty_shard();
         self.fill(shard, down);
         let mut replicas = self.shards[shard.index()].replicas.clone();
-        if 2 * replicas.iter().filter(|seat| down.contains(&seat.node)).count() >= replicas.len() {
-            let name = &self.clusters[cluster];
-            return Err(format!("too few nodes of cluster {name} answer to found a shard"));
+        if replicas.len() < needed {
+            return Err(format!(
+                "cluster {} needs {needed} nodes that answer, to keep a shard as safe as the others: \
+                 join or start more first",
+                self.clusters[cluster]
+            ));
         }
-        replicas.sort_by_key(|seat| (down.contains(&seat.node), self.led_by(seat.node)));
+        replicas.sort_by_key(|seat| self.led_by(seat.node));
         self.shards[shard.index()] =
             ShardPlace { is_changing: true, ..ShardPlace::founded(cluster, replicas) };
         Ok(())
@@ -139,7 +145,10 @@ impl Layout {
         } else if placement.epoch() != epoch {
             return Err("slots have moved meanwhile: see `roostdb cluster status`".to_owned());
         } else if !(1..=placement.slot_count(from)).contains(&count) {
-            return Err(format!("shard {from} has {} slots to move", placement.slot_count(from)));
+            let most = placement.slot_count(from);
+            return Err(format!(
+                "cannot move {count} slots: shard {from} has {most}, and the least is 1"
+            ));
         }
         let wanted = placement.moving(from, to, count);
         if *self.moving.get_or_insert_with(|| wanted.clone()) != wanted {
@@ -175,27 +184,30 @@ impl Layout {
         others.filter(|seat| zone(node).is_some() && zone(seat.node) == zone(node)).count()
     }
 
-    /// Takes the replicas off removed nodes, and brings every shard up to strength.
-    fn refill(&mut self, down: &BTreeSet<NodeId>) {
+    /// Takes the replicas off removed nodes, and brings every shard up to strength as far as it can.
+    fn refill(&mut self, passed_over: &BTreeSet<NodeId>) {
         for shard in self.shard_ids() {
             for node in self.holders(shard) {
                 if self.nodes[node.index()].is_removed {
                     self.shards[shard.index()].unseat(node);
                 }
             }
-            self.fill(shard, down);
+            self.fill(shard, passed_over);
         }
     }
 
-    fn fill(&mut self, shard: ShardId, down: &BTreeSet<NodeId>) {
-        while let place = &self.shards[shard.index()]
-            && place.replicas.len() < REPLICAS
-            && let Some(best) = (self.members(place.cluster))
-                .filter(|&node| !place.has_replica_on(node))
-                .min_by_key(|&it| (down.contains(&it), self.crowding(shard, it, it), self.load(it)))
-        {
-            self.shards[shard.index()].seat(best, self.version);
+    fn fill(&mut self, shard: ShardId, passed_over: &BTreeSet<NodeId>) {
+        while let Some(node) = self.recruit(shard, passed_over) {
+            self.shards[shard.index()].seat(node, self.version);
         }
+    }
+
+    /// The best node for a replica that a shard lacks.
+    pub(super) fn recruit(&self, shard: ShardId, passed_over: &BTreeSet<NodeId>) -> Option<NodeId> {
+        let place = Some(&self.shards[shard.index()]).filter(|it| it.replicas.len() < REPLICAS)?;
+        let is_free = |node: &NodeId| !place.has_replica_on(*node) && !passed_over.contains(node);
+        let free = self.members(place.cluster).filter(is_free);
+        free.min_by_key(|&node| (self.crowding(shard, node, node), self.load(node)))
     }
 }
 

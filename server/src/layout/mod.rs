@@ -18,7 +18,7 @@ pub use self::{
     changes::Applicant,
     placement::{Epoch, Move, Placement, Slots},
     steps::Step,
-    topology::{ClusterPlan, Topology},
+    topology::{ClusterPlan, Topology, check_addr},
 };
 
 /// A shard's number is the worker in its IDs, which has ten bits.

@@ -12,6 +12,11 @@ use super::{Layout, NodeId, ShardId};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Step {
+    /// For a replica that no node could take when it was lost.
+    Refill {
+        shard: ShardId,
+        to: NodeId,
+    },
     Replica {
         shard: ShardId,
         from: NodeId,
@@ -27,9 +32,10 @@ pub enum Step {
 }
 
 impl Layout {
-    /// For a layout that is settled. Zones are always kept apart, and the rest waits to be asked for.
+    /// For a layout that is settled. Evenness waits to be asked for, and the rest does not.
     pub fn next_step(&self) -> Option<Step> {
-        self.zone_step().or_else(|| {
+        let refill = |shard| Some(Step::Refill { shard, to: self.recruit(shard, &[].into())? });
+        self.shard_ids().find_map(refill).or_else(|| self.zone_step()).or_else(|| {
             let step = || self.replica_step().or_else(|| self.leader_step());
             self.is_rebalancing.then(|| step().or_else(|| self.slot_step()))?
         })
@@ -37,6 +43,7 @@ impl Layout {
 
     pub fn take(&mut self, step: &Step) {
         match *step {
+            Step::Refill { shard, to } => self.shards[shard.index()].seat(to, self.version),
             Step::Replica { shard, from, to } => {
                 self.shards[shard.index()].unseat(from);
                 self.shards[shard.index()].seat(to, self.version);
@@ -72,6 +79,9 @@ impl Layout {
 
     pub fn describe(&self, step: &Step) -> String {
         match *step {
+            Step::Refill { shard, to } => {
+                format!("give {} a replica of shard {shard}", self.addr(to))
+            }
             Step::Replica { shard, from, to } => {
                 let (from, to) = (self.addr(from), self.addr(to));
                 format!("move a replica of shard {shard} from {from} to {to}")
@@ -217,6 +227,18 @@ mod tests {
                 assert_eq!(used.len(), holders.len().min(zones as usize));
             }
         }
+    }
+
+    #[test]
+    fn a_node_that_is_down_gets_a_replica_only_later_and_no_shard_is_founded_weak() {
+        let nodes = (0..4).map(|node| format!("n:{node}")).collect();
+        let mut layout = Topology::single(nodes, Some(1)).lay_out().unwrap();
+        let down = BTreeSet::from([NodeId(3)]);
+        let refusal = layout.clone().add_shard(ShardId(1), 0, &[NodeId(2), NodeId(3)].into());
+        assert!(refusal.unwrap_err().contains("needs 3 nodes that answer"));
+        layout.remove(NodeId(2), &down).unwrap();
+        assert_eq!(layout.shards[0].replicas.len(), 2);
+        assert_eq!(layout.plan().0, [Step::Refill { shard: ShardId(0), to: NodeId(3) }]);
     }
 
     #[test]

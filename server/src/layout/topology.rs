@@ -80,7 +80,7 @@ fn split(slots: RangeInclusive<u16>, parts: usize) -> impl Iterator<Item = Range
     (0..parts).map(move |part| edge(part)..=edge(part + 1) - 1)
 }
 
-pub(super) fn check_addr(addr: &str) -> Result<(), String> {
+pub fn check_addr(addr: &str) -> Result<(), String> {
     let port = addr.rsplit_once(':').filter(|(host, _)| !host.is_empty());
     let port = port.and_then(|(_, port)| port.parse::<u16>().ok());
     port.map(drop).ok_or_else(|| format!("{addr:?} is not an address: write HOST:PORT"))

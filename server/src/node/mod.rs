@@ -65,8 +65,7 @@ impl Node {
         if let (Membership::Joiner { sponsor, addr, cluster }, true) = (membership, is_new) {
             // A node that could not listen would be given replicas all the same.
             let bound = listener.insert(bind(&env, &listen).await?).addr();
-            let own = if listen.ends_with(":0") { bound.to_string() } else { listen.clone() };
-            let (addr, zone) = (addr.unwrap_or(own), settings.zone.clone());
+            let (addr, zone) = (addr.unwrap_or(bound.to_string()), settings.zone.clone());
             let applicant = Applicant { identity, addr, cluster, zone, reached: sponsor };
             let (joined, own_disk) = (join(&env, &settings, applicant).await?, env.disk.clone());
             roster = offload(disk, move || joined.save(&*own_disk).map(|()| joined)).await?;

@@ -45,9 +45,7 @@ pub async fn ask_to_join(
     };
     match timeout(DEADLINE, asking).await.map_err(io::Error::from).flatten() {
         Ok(Ok(Ok(welcome))) => Ok(welcome),
-        Ok(Ok(Err(error))) if error.code == Code::Err => {
-            Err(JoinError::Refused(error.message.into()))
-        }
+        Ok(Ok(Err(error))) if error.code == Code::Err => Err(JoinError::Refused(error.message)),
         Ok(Ok(Err(error))) => Err(JoinError::Unanswered(error.to_string())),
         Ok(Err(refusal)) => Err(JoinError::Refused(refusal.cause)),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {

@@ -18,8 +18,8 @@ mod types;
 pub use cuts::CUT_LEASE;
 pub use machine::Progress;
 pub use members::{MemberChange, vacate};
-// For the tests that pin the peer format.
 pub use replica::{Host, Mark, Replica, Witness, WriteError};
+// For the tests that pin the peer format.
 #[doc(hidden)]
 pub use {
     network::{Appended, Call},

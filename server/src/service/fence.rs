@@ -76,7 +76,9 @@ impl Service {
             return Ok(());
         }
         match cluster.write_one(worker, &Op::Fence(id)).await {
-            Ok(Answer::Fenced(fenced, epoch)) => {
+            // The worker had the ID down for another shard, so this says nothing of the others.
+            Ok(Answer::Fenced(_, at)) if at != epoch => Ok(()),
+            Ok(Answer::Fenced(fenced, _)) => {
                 let mut fences = self.fences.0.lock();
                 let known = fences.entry((worker, home)).or_default();
                 *known = (epoch, fenced).max(*known);

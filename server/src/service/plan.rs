@@ -16,7 +16,7 @@ use crate::{
     codec,
     layout::{Placement, ShardId},
     store::{
-        op::{Op, PostKey},
+        op::{Belief, Op, PostKey},
         query::Unblocked,
     },
     timeline::Reading,
@@ -37,7 +37,7 @@ pub struct Planned {
 impl Plan {
     pub fn into_ops(self, placement: &Placement) -> impl Iterator<Item = (ShardId, Ops)> {
         self.0.into_iter().map(|(home, (bytes, count))| {
-            (home, Ops { bytes: bytes.into(), count, tenure: Some(placement.tenure(home)) })
+            (home, Ops { bytes: bytes.into(), count, belief: Some(Belief::of(placement, home)) })
         })
     }
 

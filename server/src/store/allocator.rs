@@ -30,6 +30,15 @@ pub struct Allocator {
     burned: BTreeSet<u64>,
     /// For each kind that is a number, the milliseconds from its first span to its last.
     reserved: [Range<u64>; 4],
+    /// IDs still ahead that a `PUT` or a `DEL` has taken here, of workers that no shard is yet.
+    unborn: Vec<Id>,
+}
+
+/// What one shard knows of the IDs that another must not post.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Taken {
+    pub below: Id,
+    pub ahead: Vec<Id>,
 }
 
 /// The sequence numbers that `ID.NEXT` uses in each millisecond.
@@ -82,9 +91,27 @@ impl Allocator {
         id_at(self.next_tick.max(tick(EARLIEST_POST_MS, 0)), worker)
     }
 
-    /// Keeps later posts above an ID of another worker's.
-    pub fn rise_above(&mut self, id: Id) {
-        self.next_tick = self.next_tick.max(tick(id.parts().time_ms + 1, 0));
+    /// Stands in for the fence of a worker that does not exist. It comes after this shard's own.
+    pub fn fence_unborn(&mut self, id: Id) {
+        let is_ahead = |id: &Id| tick(id.parts().time_ms, id.parts().sequence) >= self.next_tick;
+        if could_be_posted(id) && is_ahead(&id) {
+            if self.unborn.len() == self.unborn.capacity() {
+                self.unborn.retain(is_ahead);
+                self.unborn.reserve(self.unborn.len());
+            }
+            self.unborn.push(id);
+        }
+    }
+
+    /// For a shard that is about to get slots from this one, or its first from any.
+    pub fn bequeath(&mut self, me: ShardId, ShardId(heir): ShardId) -> Taken {
+        let ahead = self.unborn.extract_if(.., |id| id.parts().worker == heir).collect();
+        Taken { below: self.next_post(me), ahead }
+    }
+
+    pub fn inherit(&mut self, Taken { below, ahead }: Taken) {
+        self.next_tick = self.next_tick.max(tick(below.parts().time_ms + 1, 0));
+        self.burned.extend(ahead.iter().map(|id| tick(id.parts().time_ms, id.parts().sequence)));
     }
 
     fn advance(&mut self, now_ms: u64) {

@@ -21,7 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use roostdb_protocol::{Id, Slot};
 use serde::{Deserialize, Serialize};
 
-use super::parcel::Piece;
+use super::{allocator::Taken, parcel::Piece};
 use crate::layout::{Epoch, Move, Placement, ShardId};
 
 /// What the giver's leader logs. Each does nothing out of its turn.
@@ -55,11 +55,9 @@ pub enum Signal<'a> {
     },
     Switch(Move),
     Switched(Epoch),
-    Released {
-        epoch: Epoch,
-        /// Above every post of the giver so far.
-        next_post: Id,
-    },
+    /// It goes to the taker by way of the giver, so that it is there before the slots are.
+    Taken(Taken),
+    Released(Epoch),
     /// Nothing after this is taken until the giver's release has been.
     Gate {
         giver: ShardId,

@@ -100,10 +100,9 @@ impl<'s> Sieve<'s> {
             let judged = unread(whole.below(window.lowest));
             return Self::new(reading, stream, rules, judged).oldest(options).await;
         }
-        // Verdicts are kept only if they come from replicas as new as the list, which local ones are.
-        let is_local =
-            || reading.view.map.layout.shard_ids().all(|shard| reading.view.here(shard).is_some());
-        let recall = recall.filter(|_| rules.viewer == rules.reader && is_local());
+        // Verdicts are kept only if they come from replicas as new as the list.
+        let is_as_new = || reading.lists.is_no_newer_than(&reading.view);
+        let recall = recall.filter(|_| rules.viewer == rules.reader && is_as_new());
         let stamp = recall.as_ref().map(|recall| recall.stamp);
         let reaches = |(judged, _): &(Arc<Judged>, _)| {
             judged.below.is_none_or(|below| below.highest <= window.highest)

@@ -128,6 +128,16 @@ impl FriendLists {
         self.done[shard.index()].load(Ordering::Acquire)
     }
 
+    /// Whether a view reads only this node's replicas, and those have every event that the lists do.
+    pub(super) fn is_no_newer_than(&self, view: &View<'_>) -> bool {
+        let inner = self.read();
+        let has_all = |shard: ShardId| {
+            let fetched = inner.fetched.get(shard.index()).copied().unwrap_or(0);
+            view.here(shard).is_some_and(|replica| replica.feed_end() >= fetched)
+        };
+        inner.epoch <= view.placement().epoch() && view.map.layout.shard_ids().all(has_all)
+    }
+
     /// Whether the lists have every event that this view must see.
     pub(super) async fn catch_up(&self, view: &View<'_>) -> bool {
         let (mut steps, mut until) = (0, None);

@@ -22,8 +22,11 @@ use roostdb::{
     raft::{self, Mark, Witness},
     store::{
         Setup, Shard,
+        allocator::Taken,
         custody::{Handover, Signal},
-        op::{Answer, Batch, Content, Effect, Links, Op, PostKey, Stamp, Target, Tie, Trail},
+        op::{
+            Answer, Batch, Belief, Content, Effect, Links, Op, PostKey, Stamp, Target, Tie, Trail,
+        },
         parcel::Piece,
         query::{self, Query},
     },
@@ -79,7 +82,8 @@ fn effects() -> Vec<u8> {
         Effect::Signal(Signal::Parcel { bytes: b"", is_last: true }),
         Effect::Signal(Signal::Liker { id, user, adds }),
         Effect::Signal(Signal::Switched(Epoch(0))),
-        Effect::Signal(Signal::Released { epoch: Epoch(0), next_post: id }),
+        Effect::Signal(Signal::Taken(Taken { below: id, ahead: vec![id] })),
+        Effect::Signal(Signal::Released(Epoch(0))),
         Effect::Signal(Signal::Gate { giver: ShardId(1), epoch: Epoch(0) }),
     ];
     let framed = |effect| {
@@ -140,7 +144,7 @@ fn batch() -> Batch {
         Op::Trim { to: ShardId(1), delivered: 0 },
         Op::Settle(None),
         Op::Checksum(12),
-        Op::Expect(Some(Epoch(0))),
+        Op::Expect(Some(Belief { tenure: Epoch(0), shards: 2 })),
         Op::Amend(Layout { version: 1, ..layout(["a:1", "b:2"]) }.into()),
         hand_over(Handover::Begin),
         hand_over(Handover::Copy(pieces())),

@@ -5,6 +5,11 @@ use std::{
     net::TcpListener,
 };
 
+use roostdb_protocol::{
+    Id,
+    id::{Layout, Parts},
+};
+
 use crate::common::{Deployment, Node, eventually, fails, free_ports, succeeds};
 
 fn joiner(sponsor: &Node, flags: &[&str]) -> Node {
@@ -32,7 +37,8 @@ fn a_node_that_cannot_join_is_told_why() {
     assert_eq!(used.connect().ask("GET kept").text(), "1");
 
     let twin = ["--peer-secret", "ours", "--advertise", &sponsor.addr];
-    assert!(joiner(&sponsor, &twin).refusal().contains("is a node of the deployment already"));
+    assert!(joiner(&sponsor, &twin).refusal().contains("is this node"));
+    assert!(joiner(&Node::new("127.0.0.1", &[]), &[]).refusal().contains("write HOST:PORT"));
     assert_eq!(cluster(&sponsor, &["status"]).lines().count(), 2);
 }
 
@@ -96,6 +102,28 @@ fn a_wiped_node_is_replaced_under_its_address_but_no_quorum_is_given_up() {
     cluster(first, &["rebalance"]);
     first.kill();
     eventually("it votes", || (third.connect().ask("GET kept") == "1".into()).then_some(()));
+}
+
+#[test]
+fn a_new_shard_posts_no_id_that_was_taken_before_it_existed() {
+    let node = Node::start(&["--shards", "2"]);
+    let mut conn = node.connect();
+    // The first ID of each of the next milliseconds, for the third shard.
+    let now_ms = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let first = |time_ms| Layout::TWITTER.encode(Parts { time_ms, worker: 2, sequence: 0 });
+    let deletes: String =
+        (now_ms..now_ms + 20_000).map(|ms| format!("TWEET.DEL {}\r\n", first(ms))).collect();
+    let mut socket = conn.0.get_ref().try_clone().unwrap();
+    let sender = std::thread::spawn(move || socket.write_all(deletes.as_bytes()).unwrap());
+    conn.0.read_exact(&mut [0; 20_000 * 4]).unwrap();
+    sender.join().unwrap();
+    cluster(&node, &["add-shard"]);
+    cluster(&node, &["rebalance"]);
+    let posts =
+        (0..30).map(|nth| Id(conn.ask(&format!("TWEET.POST user{nth} hello")).id()).parts());
+    let on_the_new: Vec<Parts> = posts.filter(|post| post.worker == 2).collect();
+    assert!(!on_the_new.is_empty());
+    assert!(on_the_new.iter().all(|post| post.sequence > 0 || post.time_ms >= now_ms + 20_000));
 }
 
 #[test]

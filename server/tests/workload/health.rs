@@ -5,9 +5,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use roostdb::{
-    cluster::admin::{FORMAT, Request},
+    cluster::admin::{FORMAT, Report, Request},
     codec,
-    layout::{Layout, NodeId},
+    layout::Layout,
 };
 use roostdb_client::{Client, Error, Options, Reply, Value};
 use tokio::time::sleep;
@@ -70,7 +70,7 @@ impl Target {
         let node = Client::for_node(self.addr(self.any_node()), self.seeded_options());
         let words = [&b"CLUSTER"[..], b"CHANGE", &codec::encode(&(FORMAT, request))];
         let reply = node.command(&words).await?.decode::<Bytes>()?;
-        Ok(codec::decode::<(NodeId, Layout)>(&reply).unwrap().1)
+        Ok(codec::decode::<Report>(&reply).unwrap().layout)
     }
 
     async fn verify(&self) {

@@ -6,6 +6,7 @@ use anyhow::{Context, ensure};
 use futures_util::future::join_all;
 use roostdb_client::{Client, Value};
 
+use super::reshape::Operator;
 use crate::cli::{
     announce,
     target::{Target, explain},
@@ -77,6 +78,7 @@ pub async fn status(node: &Client, target: &Target) -> anyhow::Result<()> {
             }
         }
     }
+    Operator::survey(target).await?;
     let leaderless = shards.iter().filter(|shard| shard.leader.is_none()).count();
     ensure!(leaderless == 0, "{leaderless} of {} shards have no leader", shards.len());
     Ok(())

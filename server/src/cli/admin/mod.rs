@@ -18,7 +18,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Task {
-    /// Shows each shard's slots, leader and replicas. Fails if a shard has no leader
+    /// Shows each shard's slots, leader and replicas, and any change under way. Fails if a shard has no leader
     Status,
     /// Has every replica hash its state at one log position. Fails unless they are equal
     Verify,

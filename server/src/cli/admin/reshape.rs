@@ -1,7 +1,10 @@
 //! The tasks that change a deployment's shape. Each asks once, and then watches the layout until
 //! that has come about. Stopping one stops only the watching.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressFinish};
@@ -13,17 +16,22 @@ use crate::{
         nodes::Nodes,
         target::{Target, explain},
     },
-    cluster::admin::{FORMAT, Request},
-    layout::{Layout, NodeId, ShardId},
+    cluster::admin::{FORMAT, Report, Request},
+    layout::{LONE, Layout, NodeId, ShardId},
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// How long the deployment may give no answer to a request, and then to the watching.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(5);
 const WATCH_PATIENCE: Duration = Duration::from_secs(60);
+/// How often the watching asks whether a node is holding things up.
+const SURVEY_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Operator {
     nodes: Nodes,
+    /// Stands for a lone node's own.
+    addr: String,
+    down: BTreeSet<NodeId>,
     /// The node that answered last.
     asked: NodeId,
     layout: Layout,
@@ -31,10 +39,38 @@ pub struct Operator {
 
 impl Operator {
     pub async fn new(target: &Target) -> anyhow::Result<Self> {
-        let nodes = Nodes::find(target, "CHANGE", FORMAT).await?;
-        let mut operator = Self { nodes, asked: NodeId::default(), layout: Layout::default() };
-        operator.ask(Request::Nothing, REQUEST_PATIENCE).await?;
+        Self::begin(target, Request::Nothing).await
+    }
+
+    async fn begin(target: &Target, request: Request) -> anyhow::Result<Self> {
+        let (nodes, addr) = (Nodes::find(target, "CHANGE", FORMAT).await?, target.addr.clone());
+        let Report { by, layout, down } = Report::default();
+        let mut operator = Self { nodes, addr, down, asked: by, layout };
+        operator.ask(request, REQUEST_PATIENCE).await?;
         Ok(operator)
+    }
+
+    /// Shows what the list of shards cannot: zones, nodes with no replica, and changes.
+    pub async fn survey(target: &Target) -> anyhow::Result<()> {
+        let Self { layout, down, .. } = Self::begin(target, Request::Survey).await?;
+        for node in layout.node_ids() {
+            let (place, hosted) = (&layout.nodes[node.index()], layout.hosted_by(node).count());
+            let leaving = layout.shards.iter().flat_map(|shard| &shard.outgoing);
+            let leaving = leaving.filter(|seat| seat.node == node).count();
+            let notes = [
+                place.zone.as_ref().map(|zone| format!("zone {zone}")),
+                (hosted == 0).then(|| "no replicas".to_owned()),
+                (leaving > 0)
+                    .then(|| format!("still needed by {leaving} shards that it is leaving")),
+            ];
+            if let Some(notes) = notes.into_iter().flatten().reduce(|all, one| all + "  " + &one) {
+                let state = if down.contains(&node) { "  DOWN" } else { "" };
+                let cluster = &layout.clusters[place.cluster];
+                announce(format_args!("node {}  cluster {cluster}  {notes}{state}", place.addr));
+            }
+        }
+        under_way(&layout).inspect(|work| announce(format_args!("Under way: {work}")));
+        Ok(())
     }
 
     pub async fn remove(mut self, addr: &str) -> anyhow::Result<()> {
@@ -120,8 +156,10 @@ impl Operator {
         let started = Instant::now();
         loop {
             match self.nodes.ask(&request).await {
-                Ok(answer) => {
-                    (self.asked, self.layout) = answer;
+                Ok(Report { by, mut layout, down }) => {
+                    let lone = layout.nodes.iter_mut().filter(|node| node.addr == LONE);
+                    lone.for_each(|node| node.addr.clone_from(&self.addr));
+                    (self.asked, self.layout, self.down) = (by, layout, down);
                     return Ok(());
                 }
                 Err(error) if error.is_transient() && started.elapsed() < patience => {
@@ -136,7 +174,7 @@ impl Operator {
     async fn watch(&mut self, is_done: impl Fn(&Layout) -> bool) -> anyhow::Result<()> {
         let (spinner, started) =
             (ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear), Instant::now());
-        let mut shown = None;
+        let (mut shown, mut surveyed) = (None, started);
         while !is_done(&self.layout) {
             let work = under_way(&self.layout);
             if let Some(work) = work.as_ref().filter(|_| work != shown) {
@@ -150,6 +188,15 @@ impl Operator {
             }
             shown = work;
             spinner.tick();
+            if surveyed.elapsed() > SURVEY_EVERY
+                && self.ask(Request::Survey, Duration::ZERO).await.is_ok()
+            {
+                let needed = self.down.iter().map(|node| &self.layout.nodes[node.index()]);
+                for addr in needed.filter(|node| !node.is_removed).map(|node| &node.addr) {
+                    spinner.suspend(|| eprintln!("{addr} does not answer: start it, or remove it"));
+                }
+                surveyed = Instant::now();
+            }
             sleep(LOOK_EVERY).await;
             let looked = self.ask(Request::Nothing, WATCH_PATIENCE).await;
             looked.context("lost sight of the deployment, which goes on with this once it can")?;

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use bytesize::ByteSize;
 use clap::{builder::NonEmptyStringValueParser, value_parser};
 use roostdb_client::Options;
@@ -18,7 +18,7 @@ use super::exposure;
 use crate::{
     cli::secret,
     env::Tls,
-    layout::{MAX_SHARDS, Topology},
+    layout::{MAX_SHARDS, Topology, check_addr},
     node::{Config, Membership},
     settings::{Settings, Thresholds},
 };
@@ -234,7 +234,13 @@ impl Args {
                     || !exposure::is_exposed("--join", &sponsor).unwrap_or(false),
                 "{sponsor} cannot dial {listen}: give --listen an address that it can reach"
             );
-            let (addr, cluster) = (self.advertise.clone(), self.cluster.clone());
+            check_addr(&sponsor).map_err(|cause| anyhow!("--join {cause}"))?;
+            ensure!(
+                self.advertise.as_ref() != Some(&sponsor) && !leads_to(&sponsor, &addrs),
+                "--join {sponsor} is this node: name one that is running already"
+            );
+            let own = Some(listen.clone()).filter(|_| addrs.iter().all(|addr| addr.port() != 0));
+            let (addr, cluster) = (self.advertise.clone().or(own), self.cluster.clone());
             return Ok(Membership::Joiner { sponsor, addr, cluster });
         }
         let Some(topology) = self.topology()? else {

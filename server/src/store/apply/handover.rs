@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, io};
 use super::Step;
 use crate::{
     codec,
-    layout::{Move, ShardId},
+    layout::{Epoch, Move, ShardId},
     store::{
         custody::{Handover, Role, Signal, Stage},
         op::{Effect, Until},
@@ -65,8 +65,13 @@ impl Step<'_> {
             }
             Signal::Switch(what) => {
                 let (to, epoch) = (what.to, what.epoch());
+                let is_first = custody.routes.tenure(to) == Epoch::default();
                 custody.routes = what.after.clone();
                 custody.awaited = Some(what);
+                if is_first && to != me {
+                    let taken = self.shard.allocator.bequeath(me, to);
+                    self.signal(from, Signal::Taken(taken));
+                }
                 self.signal(from, Signal::Switched(epoch));
                 self.signal(to, Signal::Gate { giver: from, epoch });
             }
@@ -74,12 +79,15 @@ impl Step<'_> {
                 custody.heard.insert(from, epoch);
                 self.release_if_due();
             }
-            Signal::Released { epoch, next_post } => {
+            Signal::Taken(taken) => match custody.role {
+                Role::Giving { what: Move { to, .. }, .. } => self.signal(to, Signal::Taken(taken)),
+                _ => self.shard.allocator.inherit(taken),
+            },
+            Signal::Released(epoch) => {
                 custody.heard.insert(from, epoch);
                 custody.held = custody.routes.clone();
                 if let Some(what) = custody.awaited.take().filter(|what| what.to == me) {
                     custody.role = Role::None;
-                    self.shard.allocator.rise_above(next_post);
                     self.take_over(&what)?;
                 }
             }
@@ -96,8 +104,9 @@ impl Step<'_> {
             return;
         }
         self.send_changed(0);
-        let next_post = self.shard.allocator.next_post(self.shard.id);
-        self.others(&what).for_each(|to| self.signal(to, Signal::Released { epoch, next_post }));
+        let taken = self.shard.allocator.bequeath(self.shard.id, what.to);
+        self.signal(what.to, Signal::Taken(taken));
+        self.others(&what).for_each(|to| self.signal(to, Signal::Released(epoch)));
         let custody = &mut self.shard.custody;
         (custody.held, custody.routes) = (what.after.clone(), what.after);
         custody.role = Role::Sweeping(epoch);

@@ -16,7 +16,7 @@ use roostdb_protocol::{Code, Error};
 use super::{
     Shard,
     cut::Hold,
-    op::{Answer, Applied, Batch, Effect, Op, Stamp, Target, Until, Wait},
+    op::{Answer, Applied, Batch, Belief, Effect, Op, Stamp, Target, Until, Wait},
     outbox::next_effect,
     parcel::Subject,
 };
@@ -43,11 +43,11 @@ impl Shard {
                 // A delivery that waited for its own effects could wait for one that waits for it.
                 step.waits = !matches!(op, Op::Deliver { .. } | Op::Post { queued: true, .. });
                 let answer = match op {
-                    Op::Expect(tenure) => {
-                        expected = tenure;
+                    Op::Expect(belief) => {
+                        expected = belief;
                         continue;
                     }
-                    _ if expected.is_some_and(|tenure| tenure != step.shard.tenure()) => {
+                    _ if expected.is_some_and(|belief| !step.shard.bears_out(belief)) => {
                         Answer::Moved(step.shard.tenure())
                     }
                     Op::Deliver { .. } | Op::Trim { .. } if step.is_held() => {
@@ -63,6 +63,10 @@ impl Shard {
         let applied = step.applied;
         self.retries.expire(batch.stamp.time_ms, 256 + 2 * applied.answers.len());
         Ok(applied)
+    }
+
+    fn bears_out(&self, Belief { tenure, shards }: Belief) -> bool {
+        tenure == self.tenure() && usize::from(shards) >= self.routes().shards()
     }
 
     /// Starts loading what the commonest ops will touch, so that their cache misses overlap.

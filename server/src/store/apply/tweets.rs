@@ -130,7 +130,7 @@ impl Step<'_> {
         time_ms: Option<u64>,
     ) -> Result<(), Error> {
         self.needs_outbox()?;
-        self.shard.allocator.fence(id, self.shard.id, self.stamp.time_ms);
+        self.take_id(id);
         self.shard.store_body(id, time_ms.unwrap_or(self.stamp.time_ms), &content);
         let given = content.targets();
         let targets @ [.., repost_of]: Targets =
@@ -153,6 +153,14 @@ impl Step<'_> {
         Ok(())
     }
 
+    /// Keeps a caller's ID from later posts. If another shard could post it, that has been fenced.
+    fn take_id(&mut self, id: Id) {
+        self.shard.allocator.fence(id, self.shard.id, self.stamp.time_ms);
+        if self.shard.routes().worker(id.parts().worker).is_none() {
+            self.shard.allocator.fence_unborn(id);
+        }
+    }
+
     /// Waits for a change to an author's stream, and for the count of reposts that follows it.
     fn await_stream(&mut self, author: &str, repost_of: Option<Id>) {
         let home = self.shard.routes().of_name(author);
@@ -173,7 +181,7 @@ impl Step<'_> {
         match self.shard.tweets.get(id) {
             // A tombstone does not say where the effects of the first delete are bound.
             Found::Deleted => self.await_settled(),
-            Found::Unknown => _ = self.shard.allocator.fence(id, self.shard.id, self.stamp.time_ms),
+            Found::Unknown => self.take_id(id),
             Found::Live(_) => {}
         }
         self.delete_body(id)

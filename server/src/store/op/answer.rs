@@ -24,7 +24,7 @@ pub enum Answer {
     Settled(u64, u16),
     /// No later post is below this ID. The epoch says whose slots the fence went by.
     Fenced(Id, Epoch),
-    /// Nothing was done, as the shard's tenure is this one.
+    /// Nothing was done, as the sender's map is wrong. It comes with the shard's tenure.
     Moved(Epoch),
 }
 

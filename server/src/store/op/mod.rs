@@ -21,7 +21,7 @@ pub use self::{
     effect::{Effect, MAX_REDIRECTS, Target, Trail},
 };
 use super::{custody::Handover, parcel::Subject};
-use crate::layout::{Epoch, Layout, Move, ShardId};
+use crate::layout::{Epoch, Layout, Move, Placement, ShardId};
 
 /// One log entry: the writes that reached a leader together.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +44,20 @@ pub struct Stamp {
     pub max_following: u32,
     pub memory_full: bool,
     pub outbox_full: bool,
+}
+
+/// What a node went by when it planned ops for a shard.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Belief {
+    pub tenure: Epoch,
+    /// It has fenced no worker from this one on.
+    pub shards: u16,
+}
+
+impl Belief {
+    pub fn of(placement: &Placement, shard: ShardId) -> Self {
+        Self { tenure: placement.tenure(shard), shards: placement.shards() as u16 }
+    }
 }
 
 /// A retry key, and a fingerprint of what the client sent with it.
@@ -148,8 +162,8 @@ pub enum Op<'a> {
     /// Has every replica freeze its state after this entry, and keep the view under this token.
     Cut(u64),
     Order(Order<'a>),
-    /// The entry's next ops run only if the shard has this tenure. It has no answer of its own.
-    Expect(Option<Epoch>),
+    /// The entry's next ops run only if the shard is as their sender believed. It has no answer.
+    Expect(Option<Belief>),
     /// Makes this the layout if it has the next version. Gives 1 if so.
     Amend(Box<Layout>),
     HandOver(Box<Move>, Handover),
