@@ -15,6 +15,7 @@ mod manual;
 mod memory;
 mod monitoring;
 mod real_data;
+mod released;
 mod run;
 mod search;
 mod security;
