@@ -66,11 +66,12 @@ fn every_form_of_the_same_tweets_gives_the_same_stream() {
         {{"meta":{{"result_count":0}}}}"#
     );
     let archive = v1("").map(|tweet| format!("{{\n\"tweet\" : {tweet}\n}}")).join(",");
-    let forms: [(&str, Vec<u8>); 11] = [
+    let forms: [(&str, Vec<u8>); 12] = [
         ("", TWEETS.into()),
         ("", gzip(TWEETS)),
         ("", TWEETS.replace(",zoë,", ", zoë, ").replacen(',', ", ", 3).into()),
         ("", sheet.into()),
+        ("", sheet.replace("\r\n", "\r").into()),
         ("", sheet.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         (" --column text=said", TWEETS.replace("body", "said").into()),
         (" --column id=1 --column author=2 --column text=3 --column time=4", copy.into()),

@@ -62,7 +62,7 @@ impl Layout {
             !head.starts_with(b"PK\x03\x04"),
             "this is a zip file or a workbook: unpack it, or save the sheet as CSV"
         );
-        let line_end = if head.contains(&b'\n') { b'\n' } else { b'\r' };
+        let line_end = line_end(head);
         let has_null = head.split(|byte| b"\t\r\n".contains(byte)).any(|cell| cell == br"\N");
         let samples = |comments| {
             SEPARATORS.map(|separator| {
@@ -232,6 +232,17 @@ impl Layout {
         }
         Ok(row)
     }
+}
+
+/// A lone CR if the first row ends with one, as on old Macs. Their quoted cells may hold an LF.
+fn line_end(head: &[u8]) -> u8 {
+    let mut unquoted = head.split(|&byte| byte == b'"').step_by(2).flatten();
+    let ends_with_lf = match unquoted.find(|byte| b"\r\n".contains(byte)) {
+        Some(b'\r') => unquoted.find(|&&byte| byte != b'\r') == Some(&b'\n'),
+        Some(_) => true,
+        None => head.contains(&b'\n'),
+    };
+    if ends_with_lf { b'\n' } else { b'\r' }
 }
 
 fn is_complete(kind: Kind, places: &ByField<Option<usize>>) -> bool {
