@@ -12,6 +12,8 @@ use std::{
     io::{self, BufWriter, Write},
     ops::Range,
     os::unix::fs::FileExt,
+    sync::Arc,
+    thread::{self, JoinHandle},
 };
 
 use anyhow::Context;
@@ -57,48 +59,70 @@ fn decode(edge: &[u8], (_, when): Key) -> anyhow::Result<Edge<'_>> {
 
 pub struct Sorter {
     run_bytes: usize,
-    open: Vec<u8>,
-    /// Of the edges in `open`, each with its offset.
-    keys: Vec<(Key, usize)>,
-    file: File,
+    open: OpenRun,
+    /// Sorts and writes the run before the open one, and gives its memory back.
+    sealing: Option<JoinHandle<io::Result<OpenRun>>>,
+    file: Arc<File>,
     runs: Vec<Range<u64>>,
+}
+
+#[derive(Default)]
+struct OpenRun {
+    edges: Vec<u8>,
+    /// Each with its edge's offset.
+    keys: Vec<(Key, usize)>,
+}
+
+impl OpenRun {
+    fn write(mut self, file: &File) -> io::Result<Self> {
+        self.keys.sort_unstable_by_key(|&(key, _)| key);
+        let mut out = BufWriter::with_capacity(16 * READ_BYTES, file);
+        self.keys.drain(..).try_for_each(|(_, at)| out.write_all(first(&self.edges[at..])))?;
+        self.edges.clear();
+        out.flush().map(|()| self)
+    }
 }
 
 impl Sorter {
     pub fn new(run_bytes: usize) -> anyhow::Result<Self> {
-        let file = tempfile::tempfile().context(NO_ROOM)?;
-        Ok(Self { run_bytes, open: Vec::new(), keys: Vec::new(), file, runs: Vec::new() })
+        let file = tempfile::tempfile().context(NO_ROOM)?.into();
+        Ok(Self { run_bytes, open: OpenRun::default(), sealing: None, file, runs: Vec::new() })
     }
 
     pub fn push(&mut self, Edge { owner, member, time_ms, row }: Edge<'_>) -> anyhow::Result<()> {
-        if self.open.len() + MAX_EDGE_BYTES > self.run_bytes {
-            self.seal().context(NO_ROOM)?;
+        if self.open.edges.len() + MAX_EDGE_BYTES > self.run_bytes {
+            self.seal()?;
         }
-        let start = self.open.len();
-        self.open.extend([time_ms, row].map(u64::to_be_bytes).as_flattened());
-        self.open.extend([owner.len() as u8, member.len() as u8]);
-        self.open.extend_from_slice(owner.as_bytes());
-        self.open.extend_from_slice(member.as_bytes());
-        self.keys.push((key(&self.open[start..]), start));
+        let OpenRun { edges, keys } = &mut self.open;
+        let start = edges.len();
+        edges.extend([time_ms, row].map(u64::to_be_bytes).as_flattened());
+        edges.extend([owner.len() as u8, member.len() as u8]);
+        edges.extend_from_slice(owner.as_bytes());
+        edges.extend_from_slice(member.as_bytes());
+        keys.push((key(&edges[start..]), start));
         Ok(())
     }
 
-    fn seal(&mut self) -> io::Result<()> {
-        self.keys.sort_unstable_by_key(|&(key, _)| key);
-        let mut out = BufWriter::with_capacity(16 * READ_BYTES, &self.file);
-        self.keys.drain(..).try_for_each(|(_, at)| out.write_all(first(&self.open[at..])))?;
+    fn seal(&mut self) -> anyhow::Result<()> {
+        let (spare, file) = (self.finish_sealing()?, self.file.clone());
+        let full = std::mem::replace(&mut self.open, spare);
         let start = self.runs.last().map_or(0, |run| run.end);
-        self.runs.push(start..start + self.open.len() as u64);
-        self.open.clear();
-        out.flush()
+        self.runs.push(start..start + full.edges.len() as u64);
+        self.sealing = Some(thread::spawn(move || full.write(&file)));
+        Ok(())
+    }
+
+    fn finish_sealing(&mut self) -> anyhow::Result<OpenRun> {
+        let Some(sealing) = self.sealing.take() else { return Ok(OpenRun::default()) };
+        sealing.join().expect("sorting does not panic").context(NO_ROOM)
     }
 
     pub fn drain(
         mut self,
         mut each: impl FnMut(Edge<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        self.seal().context(NO_ROOM)?;
-        drop((self.open, self.keys));
+        self.seal()?;
+        drop((self.finish_sealing()?, self.open));
         let run = |unread| Run { file: &self.file, unread, bytes: Vec::new(), used: 0 };
         let mut runs: Vec<Run<'_>> = self.runs.into_iter().map(run).collect();
         let mut heads = BinaryHeap::new();

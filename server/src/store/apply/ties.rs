@@ -2,7 +2,7 @@
 
 use roostdb_protocol::{Code, Error};
 
-use super::Step;
+use super::{GROUP, Step};
 use crate::store::{
     Change,
     op::{Effect, Tie},
@@ -21,7 +21,13 @@ impl Step<'_> {
             self.check_ties(tie, user, targets)?;
         }
         let mut changed = 0;
-        for &target in targets.iter().filter(|&&target| target != user) {
+        for (nth, &target) in targets.iter().enumerate() {
+            if nth % GROUP == 0 {
+                self.shard.expect_users(&targets[nth..targets.len().min(nth + GROUP)]);
+            }
+            if target == user {
+                continue;
+            }
             changed += usize::from(self.set_tie(tie, user, target, adds));
             let home = self.shard.routes().of_name(target);
             match tie {
