@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rand::SeedableRng;
@@ -24,6 +24,8 @@ use crate::timeline::{
 const MEGABYTE: f64 = 1e6;
 const FOLLOWS_A_SECOND: f64 = 1e6;
 const TWEETS_A_SECOND: f64 = 2e5;
+/// Long enough without a write for a node to start a snapshot.
+const LULL: Duration = Duration::from_secs(6);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -155,6 +157,8 @@ impl Suite<'_> {
     async fn restarts(&mut self, options: &Options) -> Result<()> {
         let mut roost = self.loaded().await?;
         let ours = self.restart(&mut roost, |roost| roost.server_mut(0)).await?;
+        tokio::time::sleep(LULL).await;
+        let rested = self.restart(&mut roost, |roost| roost.server_mut(0)).await?;
         drop(roost);
         let mut theirs: Option<f64> = None;
         if !options.no_peer {
@@ -165,15 +169,17 @@ impl Suite<'_> {
             theirs = Some(self.restart(&mut redis, Redis::server_mut).await?);
             self.report.note(
                 "Redis restarts from a fresh, uncompressed snapshot with no log to replay. roostdb \
-                 restarts from whatever snapshot and log the load left, and has a search index to \
-                 load as well. Both read from the page cache.",
+                 restarts from whatever snapshot and log the load left, and again after a lull. \
+                 It has a search index to load as well. Both read from the page cache.",
             );
         }
-        self.report
-            .figure(Figure::new("Restart to first page", ours, " s").beside(Redis::NAME, theirs));
-        if let Some(theirs) = theirs {
-            let share = Figure::new("The same, as a share of Redis's", ours / theirs, "x");
-            self.report.figure(share.target(Target::AtMost(0.5)));
+        for (when, ours) in [("right after the load", ours), ("after a lull", rested)] {
+            let figure = Figure::new(format!("Restart to first page, {when}"), ours, " s");
+            self.report.figure(figure.beside(Redis::NAME, theirs));
+            if let Some(theirs) = theirs {
+                let share = Figure::new("The same, as a share of Redis's", ours / theirs, "x");
+                self.report.figure(share.target(Target::AtMost(0.5)));
+            }
         }
         Ok(())
     }

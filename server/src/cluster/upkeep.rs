@@ -19,6 +19,9 @@ use crate::{
 const COMPACT_EVERY: Duration = Duration::from_millis(250);
 /// The log that stays behind a snapshot, so that a short outage of a follower needs no transfer.
 const FILES_FOR_FOLLOWERS: u32 = 2;
+/// After this long with no write, a node keeps only one part in so many of the log that it may.
+const QUIET_AFTER: Duration = Duration::from_secs(5);
+const QUIET_SHARE: u64 = 4;
 const BALANCE_EVERY: Duration = Duration::from_secs(1);
 /// A follower this close to the leader can take over at once.
 const CAUGHT_UP_ENTRIES: u64 = 16;
@@ -33,11 +36,13 @@ pub(super) fn keeping_up(replica: &Replica) -> Vec<Seat> {
 
 impl Cluster {
     /// Snapshots, one shard at a time, once the log outweighs the snapshots that would replace it.
-    /// So no byte is written more than about twice, and a restart replays little.
+    /// So under load no byte is written more than about twice. A node whose writes pause does it
+    /// sooner, as a restart takes far longer over the log than over a snapshot.
     pub(super) async fn compact_log(self: Arc<Self>) -> io::Result<()> {
         let thresholds = &self.settings.thresholds;
         // The log may hold what was deleted before a restart, so the count starts at none.
         let (mut scrubbed, mut next_scrub) = (0, Instant::now() + thresholds.scrub_every);
+        let mut lull = Lull { entries: 0, since: Instant::now() };
         loop {
             sleep(COMPACT_EVERY).await;
             if Instant::now() >= next_scrub {
@@ -53,6 +58,8 @@ impl Cluster {
             let snapshot_bytes: u64 = map.replicas().map(Replica::snapshot_bytes).sum();
             let allowed =
                 u64::from(thresholds.log_files) + snapshot_bytes / thresholds.log_file_bytes as u64;
+            let allowed =
+                if lull.has_lasted(&self) { (allowed / QUIET_SHARE).max(2) } else { allowed };
             if u64::from(newest - oldest) + 1 < allowed {
                 continue;
             }
@@ -120,5 +127,22 @@ impl Cluster {
             replica.stop().await;
         }
         self.log.write_durably(ShardId::default(), []).await
+    }
+}
+
+/// The time since the last entry was applied.
+struct Lull {
+    entries: u64,
+    since: Instant,
+}
+
+impl Lull {
+    fn has_lasted(&mut self, cluster: &Cluster) -> bool {
+        let applied = cluster.replicas().filter_map(|replica| replica.progress().applied);
+        let entries = applied.map(|id| id.index).sum();
+        if std::mem::replace(&mut self.entries, entries) != entries {
+            self.since = Instant::now();
+        }
+        self.since.elapsed() >= QUIET_AFTER
     }
 }
