@@ -32,7 +32,8 @@ pub fn run(options: &Options, corpus: &Corpus, report: &mut Report) -> Result<()
         report.note(
             "The peers are bulk-loaded newest first into one segment, which no live system could keep, \
              and stop at the twentieth hit. roostdb takes the tweets oldest first, each searchable at \
-             once, and its time includes reading and checking every tweet that it returns.",
+             once, and its time includes reading and checking the candidates for a phrase. No \
+             engine has deletes to pass over.",
         );
     }
 

@@ -101,8 +101,8 @@ impl Cluster {
         self.total(|usage| usage.deleted)
     }
 
-    /// Rewrites whatever holds the text of the tweets deleted so far: segments, snapshots and the
-    /// log. Gives whether it is all gone, which a follower that still needs the log can delay.
+    /// Rewrites whatever holds the text of the tweets deleted so far: segments, the search index,
+    /// snapshots and the log. Gives whether it is all gone, which a follower that still needs the log can delay.
     pub(super) async fn scrub(&self) -> io::Result<bool> {
         let fresh_file = self.log.roll().await?;
         for replica in self.map.load_full().replicas() {
@@ -113,13 +113,15 @@ impl Cluster {
     }
 
     async fn scrub_shard(&self, replica: &Replica, fresh_file: u32) -> io::Result<()> {
-        // The open segment goes first, as it may be sealed at any moment.
         let had_dead = replica.progress().usage.has_dead;
-        replica.rearrange(Shard::compact_open_segment);
+        replica.rearrange(Shard::begin_scrub);
         let mut next = 0;
         while let Some((number, chore)) = replica.inspect(|shard| shard.next_to_compact(next)) {
             replica.do_chore(chore).await?;
             next = number + 1;
+        }
+        while let Some(chore) = replica.inspect(Shard::next_to_purge) {
+            replica.do_chore(chore).await?;
         }
         if had_dead {
             replica.snapshot().await;

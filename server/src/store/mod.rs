@@ -118,7 +118,7 @@ pub struct Usage {
     /// No tweet from this ID on has.
     pub resident_from: Id,
     pub deleted: usize,
-    /// A segment still holds a deleted tweet.
+    /// A segment or the search index still holds a deleted tweet.
     pub has_dead: bool,
 }
 
@@ -254,7 +254,7 @@ impl Shard {
             spilled_bytes: self.tweets.spilled_bytes(),
             resident_from: self.tweets.resident_from(),
             deleted: self.tweets.tombstones(),
-            has_dead: self.tweets.has_dead(),
+            has_dead: self.tweets.has_dead() || self.index.has_removed(),
         }
     }
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::{
     Segment, Shard,
-    search::Spillable,
+    search::{Purge, Spillable},
     segment::{Move, OpenSegment, Spill},
 };
 
@@ -17,11 +17,13 @@ pub enum Chore {
     SpillRun(Spillable),
     /// With the offsets of its deleted tweets.
     Compact(usize, Arc<Segment>, Vec<usize>),
+    Purge(Box<Purge>),
 }
 
 pub enum Done {
     Segment { number: usize, old: Arc<Segment>, new: Segment, moves: Option<Vec<Move>> },
     Run(Spillable, Bytes),
+    Purge(Box<Purge>),
 }
 
 impl Chore {
@@ -35,6 +37,7 @@ impl Chore {
                 let postings = spill(run.postings())?;
                 Done::Run(run, postings)
             }
+            Self::Purge(purge) => Done::Purge(purge.run(spill)?.into()),
             Self::Compact(number, old, dead) => {
                 old.check(0..old.bytes().len())?;
                 let (kept, moves) = OpenSegment::compacted(old.bytes(), dead);
@@ -71,8 +74,15 @@ impl Shard {
         Some((number, Chore::Compact(number, segment, dead)))
     }
 
-    pub fn compact_open_segment(&mut self) {
+    /// A part of the search index that holds tweets deleted before [`Self::begin_scrub`].
+    pub fn next_to_purge(&self) -> Option<Chore> {
+        self.index.next_purge().map(|purge| Chore::Purge(purge.into()))
+    }
+
+    /// Deals with the open segment and the index's buffers, which may be sealed at any moment.
+    pub fn begin_scrub(&mut self) {
         self.tweets.compact_open();
+        self.index.begin_purges();
     }
 
     /// Does nothing if the shard has moved on from what the chore began with.
@@ -81,6 +91,7 @@ impl Shard {
             Done::Segment { number, old, new, moves } => {
                 self.tweets.replace(number, &old, new, moves)
             }
+            Done::Purge(purge) => self.index.finish_purge(*purge),
             Done::Run(run, postings) => self.index.replace(&run, postings),
         }
     }

@@ -66,6 +66,44 @@ async fn a_connection_that_has_not_logged_in_is_closed_after_thirty_seconds_howe
 }
 
 #[tokio::test]
+async fn a_node_whose_writes_pause_trades_its_log_for_a_snapshot() {
+    let thresholds = Thresholds { log_file_bytes: 100_000, log_files: 12, ..Thresholds::USUAL };
+    let (node, home) = start(Settings { thresholds, ..Settings::default() }).await;
+    let client = Client::connect(&node.addr().to_string()).await.unwrap();
+    let has_snapshot = || home.path().join("shard-0.snapshot").exists();
+    for _ in 0..10 {
+        client.set("key", "x".repeat(50_000)).await.unwrap();
+    }
+    assert!(!has_snapshot());
+    for _ in 0..500 {
+        if has_snapshot() {
+            return;
+        }
+        skip(1).await;
+    }
+    panic!("there is no snapshot");
+}
+
+#[tokio::test]
+async fn the_words_of_a_deleted_tweet_leave_the_saved_search_index() {
+    let (node, home) = start(Settings::default()).await;
+    let client = Client::connect(&node.addr().to_string()).await.unwrap();
+    let text: String = (0..5000).map(|nth| format!("#w{nth} ")).collect();
+    let (regretted, kept) =
+        (client.post("a", &text).await.unwrap(), client.post("a", "#w7").await.unwrap());
+    client.delete_tweet(regretted).await.unwrap();
+    let snapshot = home.path().join("shard-0.snapshot");
+    while !snapshot.exists() {
+        skip(60).await;
+    }
+    assert!(snapshot.metadata().unwrap().len() < 20_000, "its keys alone take 100 kB");
+    for query in ["w7", "#w7"] {
+        let found = client.command(&["SEARCH", query, "IDS"]).await.unwrap();
+        assert_eq!(found.decode::<Vec<Id>>().unwrap(), [kept]);
+    }
+}
+
+#[tokio::test]
 async fn near_the_limit_idle_lists_go_first_then_the_oldest_tweets_and_then_any_list() {
     const LIMIT: usize = 10_000_000;
     let thresholds = Thresholds { segment_bytes: 100_000, ..Thresholds::USUAL };

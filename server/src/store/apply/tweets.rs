@@ -210,6 +210,7 @@ impl Step<'_> {
             shard.feed.push(*author, Change::RepostsChanged);
         }
         let (author, text) = (shard.names.get(*author).clone(), String::from_utf8_lossy(text));
+        shard.index.remove(id.0, &text);
         let repost_of = links.as_ref().and_then(|links| links.repost_of);
         self.emit(Effect::InStream { author: &author, id, repost_of, adds: false });
         self.await_stream(&author, repost_of);

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::candidates::{List, Source};
 use super::ids::IdsWriter;
-use super::keys::{FOLLOWER_MASK, HASH_BITS, Key, Probe, TAIL_BITS, hash_of, tail_of};
+use super::keys::{FOLLOWER_MASK, Key, Probe, TAIL_BITS, tail_of};
 use super::postings::{Doc, Posting, doc_of, is_followed_by, posting};
 use super::run::{Run, RunWriter};
 
@@ -149,13 +149,12 @@ fn slot_of(key: Key) -> usize {
     (key >> (Key::BITS - SLOT_BITS)) as usize
 }
 
-/// A stable radix sort of the hashes: three passes, and no comparison to mispredict.
+/// A stable radix sort of the keys' top bits: two passes, and no comparison to mispredict.
 fn sort_by_key(pairs: &[(Key, Posting)]) -> Vec<(Key, Posting)> {
-    const DIGITS: usize = 3;
-    const DIGIT_BITS: usize = (HASH_BITS as usize).div_ceil(DIGITS);
-    let digit = |key: Key, place: usize| {
-        hash_of(key) as usize >> (place * DIGIT_BITS) & ((1 << DIGIT_BITS) - 1)
-    };
+    const DIGITS: usize = 2;
+    const DIGIT_BITS: usize = 11;
+    let top = |key: Key| (key >> (Key::BITS as usize - DIGITS * DIGIT_BITS)) as usize;
+    let digit = |key: Key, place: usize| top(key) >> (place * DIGIT_BITS) & ((1 << DIGIT_BITS) - 1);
     // Each has its pair's position in place of its tail.
     let with_position = |(at, &(key, _)): (u64, &(Key, _))| key >> TAIL_BITS << TAIL_BITS | at;
     let mut hashes: Vec<Key> = (0..pairs.len() as u64).zip(pairs).map(with_position).collect();
@@ -174,12 +173,12 @@ fn sort_by_key(pairs: &[(Key, Posting)]) -> Vec<(Key, Posting)> {
         std::mem::swap(&mut hashes, &mut sorted);
     }
     let mut pairs: Vec<_> = hashes.into_iter().map(|hash| pairs[tail_of(hash) as usize]).collect();
-    // Keys that share a hash are rare.
+    // Few keys share their top bits.
     let mut sorted = 0;
     while let Some(at) = pairs[sorted..].windows(2).position(|pair| pair[0].0 > pair[1].0) {
-        let hash = hash_of(pairs[sorted + at].0);
-        let start = pairs.partition_point(|&(key, _)| hash_of(key) < hash);
-        sorted = pairs.partition_point(|&(key, _)| hash_of(key) <= hash);
+        let shared = top(pairs[sorted + at].0);
+        let start = pairs.partition_point(|&(key, _)| top(key) < shared);
+        sorted = pairs.partition_point(|&(key, _)| top(key) <= shared);
         pairs[start..sorted].sort_by_key(|&(key, _)| key);
     }
     pairs

@@ -5,7 +5,7 @@ use super::limits::Shape;
 use super::query::Query;
 use super::stack::Stack;
 
-/// The searchable form of a shard's tweets. It never forgets one: searches pass over the deleted.
+/// The searchable form of a shard's tweets.
 pub struct Index {
     /// Every key of every tweet.
     pub(super) all: Stack,
@@ -40,6 +40,10 @@ impl Index {
 
     pub(super) fn stacks(&self) -> [&Stack; 2] {
         [&self.all, &self.tags]
+    }
+
+    pub(super) fn stacks_mut(&mut self) -> [&mut Stack; 2] {
+        [&mut self.all, &mut self.tags]
     }
 
     pub(super) fn stack_for(&self, query: &Query) -> &Stack {

@@ -93,8 +93,7 @@ impl Merge {
                 self.number_next_tweet();
                 ID_WORK
             } else if let Some(list) = self.open.take().or_else(|| self.open_next_list()) {
-                self.write_stretch(list);
-                KEY_WORK + self.postings.len()
+                KEY_WORK + self.write_stretch(list)
             } else {
                 return true;
             };
@@ -135,11 +134,12 @@ impl Merge {
         Some(OpenList { holders, next_doc: 0, stride })
     }
 
+    /// Gives the number of its postings.
     #[inline(always)]
-    fn write_stretch(&mut self, list: OpenList) {
+    fn write_stretch(&mut self, list: OpenList) -> usize {
         let end = list.next_doc + list.stride;
         let is_last = end >= self.docs;
-        self.postings.clear();
+        let mut filled = 0;
         for at in set_bits(list.holders) {
             let input = &mut self.inputs[at];
             let Some(entry) = &input.entry else { continue };
@@ -148,18 +148,26 @@ impl Merge {
             };
             let from = if list.next_doc == 0 { 0 } else { old_doc(list.next_doc) };
             let to = if is_last { Doc::MAX } else { old_doc(end) };
-            let seam = self.postings.len();
             let renumber = |old: Posting| posting(input.new_docs[doc_of(old) as usize], old);
             let own = input.run.postings(entry);
-            own.decode(own.span(from..to), |old| self.postings.push(renumber(old)));
-            mend(&mut self.postings, seam);
+            let (span, seam) = (own.span(from..to), filled);
+            if self.postings.len() < seam + span.len() {
+                self.postings.resize(seam + span.len(), 0);
+            }
+            let postings = &mut self.postings[..];
+            own.decode(span, |old| {
+                postings[filled] = renumber(old);
+                filled += 1;
+            });
+            mend(&mut postings[..filled], seam);
             if is_last {
                 input.entry = input.run.next_entry(Some(entry));
                 self.next_keys[at] = input.next_key();
             }
         }
-        self.output.extend(&self.postings);
+        self.output.extend(&self.postings[..filled]);
         self.open = (!is_last).then_some(OpenList { next_doc: end, ..list });
+        filled
     }
 }
 

@@ -110,6 +110,12 @@ pub struct Span {
     first_doc: Doc,
 }
 
+impl Span {
+    pub fn len(&self) -> usize {
+        self.indexes.len()
+    }
+}
+
 impl<'a> Postings<'a> {
     pub fn new(bytes: &'a [u8], layout: Layout) -> Postings<'a> {
         Postings { bytes, layout }
@@ -308,11 +314,15 @@ pub struct PostingsWriter {
     lows: BitWriter,
     written: usize,
     skips: usize,
+    /// The last bit of the highs that was set, and its byte. Reading that back would stall.
+    last_bit: usize,
+    highs: u8,
 }
 
 impl PostingsWriter {
     pub fn new(layout: Layout) -> PostingsWriter {
-        PostingsWriter { layout, lows: BitWriter::at(layout.lows as usize), written: 0, skips: 0 }
+        let lows = BitWriter::at(layout.lows as usize);
+        PostingsWriter { layout, lows, written: 0, skips: 0, last_bit: 0, highs: 0 }
     }
 
     /// `bytes` start at the list and reach past its padding.
@@ -330,7 +340,9 @@ impl PostingsWriter {
                 let bucket = (posting >> layout.low_bits) as usize;
                 this.write_skips(bytes, bucket / SKIP_BUCKETS);
                 let bit = bucket + this.written;
-                bytes[layout.highs as usize + bit / 8] |= 1 << (bit % 8);
+                let earlier = select_unpredictable(this.last_bit / 8 == bit / 8, this.highs, 0);
+                (this.highs, this.last_bit) = (earlier | 1 << (bit % 8), bit);
+                bytes[layout.highs as usize + bit / 8] = this.highs;
                 this.lows.push(bytes, (posting & layout.low_mask()).into(), layout.low_bits);
                 this.written += 1;
             }

@@ -81,6 +81,10 @@ impl Run {
         start as Doc..end as Doc
     }
 
+    pub fn has(&self, id: u64) -> bool {
+        (self.lowest..=self.highest).contains(&id) && !self.between(id, id).is_empty()
+    }
+
     /// Whether the directory is in order and points into the entries.
     pub fn is_sound(&self) -> bool {
         let (slots, odd_bytes) = self.directory.as_chunks::<SLOT_BYTES>();

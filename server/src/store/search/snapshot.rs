@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! index   the stack of all keys, then that of tags
-//! stack   the number of runs, then each run
+//! stack   the number of runs, each run, then a part: the IDs of the deleted tweets among them
 //! run     level, tweets, keys, then four parts: ID headers, ID gaps, directory, entries
 //! part    its length, then its bytes
 //! ```
@@ -26,22 +26,26 @@ use super::stack::Stack;
 const MAX_RUN_TWEETS: usize = (Doc::MAX >> (FOLLOWER_BITS + 1)) as usize;
 
 /// An index as it was at one moment, to be written while the original moves on.
-pub struct Frozen([(Arc<[Arc<Run>]>, Buffer); 2]);
+pub struct Frozen([FrozenStack; 2]);
+
+struct FrozenStack {
+    runs: Arc<[Arc<Run>]>,
+    buffer: Buffer,
+    removed: Vec<u64>,
+}
 
 impl Frozen {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        for (runs, buffer) in &self.0 {
+        for FrozenStack { runs, buffer, removed } in &self.0 {
             let latest = buffer.seal();
             write_number(out, runs.len() + usize::from(latest.is_some()))?;
             for run in runs.iter().map(Arc::as_ref).chain(&latest) {
                 for number in [run.level.into(), run.ids.len, run.keys] {
                     write_number(out, number)?;
                 }
-                for part in run.parts() {
-                    write_number(out, part.len())?;
-                    out.write_all(part)?;
-                }
+                run.parts().into_iter().try_for_each(|part| write_part(out, part))?;
             }
+            write_part(out, &Vec::from_iter(removed.iter().flat_map(|id| id.to_le_bytes())))?;
         }
         Ok(())
     }
@@ -50,7 +54,11 @@ impl Frozen {
 impl Index {
     /// Shares the runs and copies the buffers, which are about a megabyte each at most.
     pub fn freeze(&self) -> Frozen {
-        Frozen(self.stacks().map(|stack| (Arc::clone(&stack.runs), stack.buffer.clone())))
+        Frozen(self.stacks().map(|stack| FrozenStack {
+            runs: Arc::clone(&stack.runs),
+            buffer: stack.buffer.clone(),
+            removed: [&stack.removed[..], &stack.purging].concat(),
+        }))
     }
 
     /// Reads exactly what [`Frozen::write`] wrote.
@@ -74,7 +82,9 @@ impl Index {
                 }
                 runs.push(Arc::new(run));
             }
-            io::Result::Ok(Stack::new(shape, runs))
+            let (mut stack, removed) = (Stack::new(shape, runs), read_part(input)?);
+            stack.removed.extend(removed.as_chunks().0.iter().map(|&id| u64::from_le_bytes(id)));
+            io::Result::Ok(stack)
         };
         Ok(Index::new([read_stack(Shape::default())?, read_stack(Shape::for_tags())?]))
     }
@@ -82,6 +92,11 @@ impl Index {
 
 fn write_number(out: &mut impl Write, number: usize) -> io::Result<()> {
     out.write_all(&(number as u64).to_le_bytes())
+}
+
+fn write_part(out: &mut impl Write, part: &[u8]) -> io::Result<()> {
+    write_number(out, part.len())?;
+    out.write_all(part)
 }
 
 fn read_run(input: &mut impl Read) -> io::Result<Run> {

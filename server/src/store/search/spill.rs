@@ -49,13 +49,6 @@ impl Index {
     /// `entries` are the same bytes as the run's postings.
     pub fn replace(&mut self, Spillable(old): &Spillable, entries: Bytes) {
         let spilled = || Run { entries: entries.clone(), is_spilled: true, ..Run::clone(old) };
-        let renewed =
-            |run: &Arc<Run>| if Arc::ptr_eq(run, old) { spilled().into() } else { run.clone() };
-        for stack in [&mut self.all, &mut self.tags] {
-            stack.runs = stack.runs.iter().map(renewed).collect();
-            for merge in &mut stack.merges {
-                merge.take_if(|merge| merge.inputs().any(|input| Arc::ptr_eq(input, old)));
-            }
-        }
+        self.stacks_mut().into_iter().any(|stack| stack.replace(old, Some(spilled())));
     }
 }

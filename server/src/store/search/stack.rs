@@ -20,6 +20,9 @@ pub struct Stack {
     /// Merged runs, freed one at a time because giving memory back is slow.
     retired: Vec<Arc<Run>>,
     owed_work: usize,
+    /// Deleted tweets that it still holds, and those of them that are being purged, ascending.
+    pub removed: Vec<u64>,
+    pub purging: Vec<u64>,
 }
 
 impl Stack {
@@ -50,10 +53,25 @@ impl Stack {
     pub fn memory(&self) -> usize {
         let runs: usize = self.runs.iter().chain(&self.retired).map(|run| run.memory()).sum();
         let merges: usize = self.merges.iter().flatten().map(Merge::memory).sum();
-        runs + merges + self.buffer.memory()
+        runs + merges + self.buffer.memory() + 8 * (self.removed.len() + self.purging.len())
     }
 
-    fn seal(&mut self) {
+    /// Gives false if `old` is no longer here. A merge that reads it starts anew.
+    pub fn replace(&mut self, old: &Arc<Run>, new: Option<Run>) -> bool {
+        let is_old = |run: &Arc<Run>| Arc::ptr_eq(run, old);
+        if !self.runs.iter().any(is_old) {
+            return false;
+        }
+        let others = self.runs.iter().filter(|run| !is_old(run)).cloned();
+        self.set_runs(others.chain(new.map(Arc::new)).collect());
+        for merge in &mut self.merges {
+            merge.take_if(|merge| merge.inputs().any(is_old));
+        }
+        self.retired.clear();
+        true
+    }
+
+    pub fn seal(&mut self) {
         let runs = self.runs.iter().cloned().chain(self.buffer.seal().map(Arc::new)).collect();
         self.set_runs(runs);
         self.buffer.clear();

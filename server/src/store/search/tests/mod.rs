@@ -41,6 +41,21 @@ impl Shard {
         self.tweets.insert(id, (author.to_owned(), text.to_owned()));
     }
 
+    fn delete(&mut self, id: u64) {
+        self.tweets.remove(&id).inspect(|(_, text)| self.index.remove(id, text));
+    }
+
+    fn purge(&mut self) {
+        self.index.begin_purges();
+        while let Some(purge) = self.index.next_purge() {
+            self.index.finish_purge(purge.run(&|bytes| Ok(bytes.to_vec().into())).unwrap());
+        }
+        assert!(!self.index.has_removed());
+        for run in self.index.stacks().into_iter().flat_map(|stack| stack.runs.iter()) {
+            assert!((0..run.ids.len as u32).all(|doc| self.has(run.ids.get(doc))));
+        }
+    }
+
     fn search(&self, query: &str, window: Window) -> Vec<u64> {
         let parsed = Query::parse(query).unwrap_or_else(|error| panic!("{query}: {error}"));
         self.index.search(&parsed, window, self, &mut Budget::default()).unwrap()

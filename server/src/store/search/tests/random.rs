@@ -109,10 +109,13 @@ pub fn check_history(
         for _ in 0..(tweets.len() / searches).div_ceil(6) {
             let victim = rng.random_range(0..is_live.len());
             is_live[victim] = false;
-            shards[home(&tweets[victim])].tweets.remove(&tweets[victim].id);
+            shards[home(&tweets[victim])].delete(tweets[victim].id);
         }
         if rng.random_ratio(1, 100) {
             shards.choose_mut(rng).unwrap().restart();
+        }
+        if rng.random_ratio(1, 60) {
+            shards.choose_mut(rng).unwrap().purge();
         }
 
         let question = Question::random(rng, &tweets[..is_live.len()]);
