@@ -14,10 +14,11 @@ use crate::{raft::Replica, store::Shard};
 /// Shares of the limit, in hundredths. Idle readers' lists go first, and then old tweets.
 const IDLE_LISTS_FROM: usize = 70;
 const SPILL_FROM: usize = 75;
-const ALL_LISTS_FROM: usize = 85;
+/// Building an active reader's list again costs ten pages, so this comes as late as it can.
+const ALL_LISTS_FROM: usize = 95;
 /// The newest tweets keep this much RAM until the node is nearly full.
 const KEPT_FOR_NEWEST: usize = 10;
-const NEARLY_FULL: usize = 90;
+const NEARLY_FULL: usize = 95;
 
 const CALM_TICK: Duration = Duration::from_millis(250);
 const TIGHT_TICK: Duration = Duration::from_millis(20);

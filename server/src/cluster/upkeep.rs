@@ -138,7 +138,8 @@ struct Lull {
 
 impl Lull {
     fn has_lasted(&mut self, cluster: &Cluster) -> bool {
-        let applied = cluster.replicas().filter_map(|replica| replica.progress().applied);
+        let map = cluster.map.load();
+        let applied = map.replicas().filter_map(|replica| replica.progress().applied);
         let entries = applied.map(|id| id.index).sum();
         if std::mem::replace(&mut self.entries, entries) != entries {
             self.since = Instant::now();

@@ -205,9 +205,13 @@ impl Shard {
                 self.reactions.remove(&id);
                 match codec::take::<Found<(u64, Content<'_>)>>(&mut rows)? {
                     Found::Live((time_ms, content)) if self.tweets.get(id) == Found::Unknown => {
+                        self.index.revive(id.0);
                         self.store_body(id, time_ms, &content)
                     }
-                    Found::Deleted => self.tweets.delete(id),
+                    Found::Deleted => {
+                        self.unindex(id);
+                        self.tweets.delete(id);
+                    }
                     _ => {}
                 }
                 if !rows.is_empty() {
@@ -235,11 +239,18 @@ impl Shard {
         Ok(())
     }
 
+    fn unindex(&mut self, id: Id) {
+        if let Found::Live(tweet) = self.tweets.get(id) {
+            self.index.remove(id.0, &String::from_utf8_lossy(tweet.text));
+        }
+    }
+
     /// Leaves no trace, not even a tombstone: the piece lives on elsewhere, and may come back.
     pub(super) fn forget(&mut self, piece: &Piece) {
         match piece {
             Piece::User(name) => self.names.find(name).map_or((), |name| self.users.remove(name)),
             Piece::Tweet(id) => {
+                self.unindex(*id);
                 self.tweets.forget(*id);
                 self.reactions.remove(id);
             }

@@ -145,8 +145,8 @@ async fn near_the_limit_idle_lists_go_first_then_the_oldest_tweets_and_then_any_
     assert_eq!((lists().await, gone), ([false, true], usage().spilled_bytes / text.len()));
     assert!((ids.len() / 4..ids.len() / 2).contains(&gone), "{gone} of {}", ids.len());
 
-    for key in 0..9 {
-        client.set(format!("{key}"), "x".repeat(LIMIT / 11)).await.unwrap();
+    for key in (0..).take_while(|_| cluster.memory() - usage().spillable_bytes < LIMIT / 100 * 96) {
+        client.set(format!("{key}"), "x".repeat(LIMIT / 50)).await.unwrap();
     }
     assert_eq!(lists().await, [false, false]);
 }

@@ -26,10 +26,18 @@ pub struct Purge {
 }
 
 impl Index {
-    /// Notes that a tweet which was added is deleted.
+    /// Notes that a tweet which was added is deleted, or has moved away.
     pub fn remove(&mut self, id: u64, text: &str) {
-        self.all.removed.push(id);
+        self.all.removed.insert(id);
         self.tags.removed.extend(hashtags(text).next().map(|_| id));
+    }
+
+    /// Call this before adding a tweet that may have been removed, or a purge would take it again.
+    pub fn revive(&mut self, id: u64) {
+        for stack in self.stacks_mut() {
+            stack.removed.remove(&id);
+            stack.purging.remove(&id);
+        }
     }
 
     /// Whether it holds anything of a deleted tweet.
@@ -41,16 +49,14 @@ impl Index {
     pub fn begin_purges(&mut self) {
         for stack in self.stacks_mut().into_iter().filter(|stack| !stack.removed.is_empty()) {
             stack.seal();
-            stack.purging.append(&mut std::mem::take(&mut stack.removed));
-            stack.purging.sort_unstable();
+            stack.purging.append(&mut stack.removed);
         }
     }
 
     pub fn next_purge(&self) -> Option<Purge> {
         (0..).zip(self.stacks()).find_map(|(nth, Stack { runs, purging, .. })| {
             let run = purging.iter().find_map(|&id| runs.iter().find(|run| run.has(id)))?.clone();
-            let within = |id: &u64| (run.lowest..=run.highest).contains(id);
-            let ids = purging.iter().copied().filter(within).collect();
+            let ids = purging.range(run.lowest..=run.highest).copied().collect();
             Some(Purge { stack: nth, run, ids, rest: None })
         })
     }
@@ -59,8 +65,9 @@ impl Index {
     pub fn finish_purge(&mut self, Purge { stack, run, ids, rest }: Purge) {
         let stack = &mut *self.stacks_mut()[stack];
         if stack.replace(&run, rest) {
-            stack.purging.retain(|id| ids.binary_search(id).is_err());
-            stack.purging.shrink_to_fit();
+            for id in &ids {
+                stack.purging.remove(id);
+            }
         }
     }
 }

@@ -57,7 +57,7 @@ impl Index {
         Frozen(self.stacks().map(|stack| FrozenStack {
             runs: Arc::clone(&stack.runs),
             buffer: stack.buffer.clone(),
-            removed: [&stack.removed[..], &stack.purging].concat(),
+            removed: stack.removed.iter().chain(&stack.purging).copied().collect(),
         }))
     }
 

@@ -1,6 +1,7 @@
 //! A buffer on top of its runs, and the merges that each `add` pays a little of.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::buffer::Buffer;
@@ -20,9 +21,9 @@ pub struct Stack {
     /// Merged runs, freed one at a time because giving memory back is slow.
     retired: Vec<Arc<Run>>,
     owed_work: usize,
-    /// Deleted tweets that it still holds, and those of them that are being purged, ascending.
-    pub removed: Vec<u64>,
-    pub purging: Vec<u64>,
+    /// Deleted tweets that it still holds, and those of them that are being purged.
+    pub removed: BTreeSet<u64>,
+    pub purging: BTreeSet<u64>,
 }
 
 impl Stack {
@@ -53,7 +54,7 @@ impl Stack {
     pub fn memory(&self) -> usize {
         let runs: usize = self.runs.iter().chain(&self.retired).map(|run| run.memory()).sum();
         let merges: usize = self.merges.iter().flatten().map(Merge::memory).sum();
-        runs + merges + self.buffer.memory() + 8 * (self.removed.len() + self.purging.len())
+        runs + merges + self.buffer.memory() + 16 * (self.removed.len() + self.purging.len())
     }
 
     /// Gives false if `old` is no longer here. A merge that reads it starts anew.

@@ -193,6 +193,20 @@ fn spelt_words_that_share_a_hash_stay_apart_without_their_tweets_being_read() {
 }
 
 #[test]
+fn a_tweet_that_moves_away_and_comes_back_outlasts_a_purge() {
+    let mut shard = Shard::tiny(3, 2);
+    (0..10).for_each(|id| shard.add(id, "ann", "#tag"));
+    (2..6).for_each(|id| shard.delete(id));
+    shard.index.revive(4);
+    shard.add(4, "ann", "#tag");
+    shard.restart();
+    shard.purge();
+    for query in ["tag", "#tag"] {
+        assert_eq!(shard.search(query, Window::newest(99)), [9, 8, 7, 6, 4, 1, 0]);
+    }
+}
+
+#[test]
 fn a_long_stretch_of_deleted_tweets_is_passed_in_steps() {
     let mut shard = large_shard();
     shard.tweets.retain(|id, _| !(5..39_995).contains(id));
