@@ -161,7 +161,7 @@ fn spelt_words_that_share_a_hash_stay_apart_without_their_tweets_being_read() {
             panic!("tweet {id} was read")
         }
         fn has(&self, id: u64) -> bool {
-            id % 5 != 0
+            !id.is_multiple_of(5)
         }
     }
     let (mut analyzer, mut seen, mut rng) =
