@@ -144,8 +144,8 @@ pub(super) mod tests {
     use super::*;
     use crate::{
         layout::{ShardId, Topology},
-        settings::{Settings, Thresholds},
         store::{
+            Setup,
             op::{Content, Links, Stamp},
             query::{Parent, Query, Search, Step},
         },
@@ -159,8 +159,13 @@ pub(super) mod tests {
 
     fn shards(count: u16) -> Vec<Shard> {
         let layout = Topology::single(vec!["host:1".into()], Some(count)).lay_out().unwrap();
-        let thresholds = Thresholds { segment_bytes: 1, ..Thresholds::TINY };
-        let setup = Settings { thresholds, ..Settings::default() }.setup(&layout, &layout);
+        let setup = Setup {
+            placement: layout.placement.clone(),
+            stream_cap: 1000,
+            segment_bytes: 1,
+            feed_events: 16,
+            resident_bytes: usize::MAX,
+        };
         layout.shard_ids().map(|id| Shard::new(id, &setup)).collect()
     }
 
