@@ -67,7 +67,8 @@ impl Target {
 
     /// Makes a request of `roostdb cluster`, once, of any node.
     pub async fn administer(&self, request: &Request) -> Result<Layout, Error> {
-        let node = Client::for_node(self.addr(self.any_node()), self.seeded_options());
+        let options = Options { retries: 0, ..self.seeded_options() };
+        let node = Client::for_node(self.addr(self.any_node()), options);
         let words = [&b"CLUSTER"[..], b"CHANGE", &codec::encode(&(FORMAT, request))];
         let reply = node.command(&words).await?.decode::<Bytes>()?;
         Ok(codec::decode::<Report>(&reply).unwrap().layout)
