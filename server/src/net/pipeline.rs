@@ -97,7 +97,9 @@ impl<'a> Pipeline<'a> {
             }
             Ok(Command::Poll(poll)) => {
                 // The replies before it must not wait for it.
-                self.wire.send(&mut self.out.bytes).await?;
+                if !poll.block.is_zero() {
+                    self.wire.send(&mut self.out.bytes).await?;
+                }
                 let (consistency, hangup) = (self.session.consistency, self.wire.hangup());
                 let polled = service.lists.poll(consistency, poll, hangup, &mut self.out);
                 Box::pin(polled).await.map(|()| Next::GoOn)

@@ -15,25 +15,31 @@ use crate::store::op::Targets;
 pub struct Touched {
     ids: BTreeSet<Id>,
     all: bool,
+    reposts: bool,
 }
 
 impl Touched {
     /// Notes `write`, unless planning it must wait for the writes so far to be done.
     pub fn admits(&mut self, write: &Write<'_>) -> bool {
         let mut read = reads(write).into_iter().flatten();
-        if read.any(|id| self.all || self.ids.contains(&id)) {
+        // An unrepost that turns out to name a repost ends its run then.
+        let all = self.all || (self.reposts && !is_unrepost(write));
+        if read.any(|id| all || self.ids.contains(&id)) {
             return false;
         }
         match *write {
             Write::Put { id, .. } => _ = self.ids.insert(id),
             // The tweet that is read may be a repost of the one that is deleted.
-            Write::DeleteTweet(_)
-            | Write::Repost { adds: false, .. }
-            | Write::Tie { tie: Tie::Block, .. } => self.all = true,
+            Write::DeleteTweet(_) | Write::Tie { tie: Tie::Block, .. } => self.all = true,
+            Write::Repost { adds: false, .. } => self.reposts = true,
             _ => {}
         }
         true
     }
+}
+
+fn is_unrepost(write: &Write<'_>) -> bool {
+    matches!(write, Write::Repost { adds: false, .. })
 }
 
 fn reads(write: &Write<'_>) -> Targets {

@@ -12,6 +12,7 @@ use super::{
     Service,
     plan::{Plan, Planned},
     reads::expect_users,
+    subjects::Subject,
     submit::add_up,
     touched::Touched,
 };
@@ -34,13 +35,13 @@ impl Service {
             let together = writes
                 .iter()
                 .take_while(|write| !matches!(write, Write::Erase(_)) && touched.admits(write));
-            let (now, later) = writes.split_at(together.count());
-            self.write_together(now, out).await;
-            writes = later;
+            let together = &writes[..together.count()];
+            writes = &writes[self.write_together(together, out).await..];
         }
     }
 
-    async fn write_together(&self, writes: &[&Write<'_>], out: &mut Replies) {
+    /// Gives how many it has answered, which is at least one.
+    async fn write_together(&self, writes: &[&Write<'_>], out: &mut Replies) -> usize {
         let (cluster, mut chase) = (&self.cluster, Chase::default());
         let (reading, plan, commands) = loop {
             let reading = Reading::new(cluster.view(Consistency::Strong), &self.lists);
@@ -54,6 +55,16 @@ impl Service {
             }
             let mut last = None;
             for &write in writes {
+                // An earlier unrepost may be about to delete the repost that this one names.
+                if let Write::Repost { id, adds: false, .. } = *write
+                    && !commands.is_empty()
+                    && Subject::recall(&reading, id, &mut last)
+                        .await
+                        .ok()
+                        .is_none_or(|it| it.id != id)
+                {
+                    break;
+                }
                 commands.push(self.plan(&reading, write, &mut last, &mut plan).await);
             }
             let moved = commands.iter().find_map(|it| it.as_ref().err().filter(|it| is_moved(it)));
@@ -70,6 +81,7 @@ impl Service {
             self.count_forwarded(commands.iter().flatten().filter(is_away).count());
         }
         let mut next = self.deal(self.submit(reading.view.placement(), plan).await);
+        let answered = commands.len();
         for planned in commands {
             let answer = planned.map(|Planned { homes, refusal }| {
                 match homes.into_iter().map(&mut next).reduce(add_up) {
@@ -79,6 +91,7 @@ impl Service {
             });
             write_answer(answer.unwrap_or_else(Answer::from), out);
         }
+        answered
     }
 
     async fn erase(&self, user: &str) -> Result<Answer, Error> {

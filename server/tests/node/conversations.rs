@@ -225,3 +225,20 @@ fn a_blocked_poll_ends_when_its_client_hangs_up() {
     drop(done);
     eventually("both places are free", || (conn.info("connected_clients") == 1).then_some(()));
 }
+
+#[test]
+fn pipelined_unreposts_answer_as_if_sent_one_by_one() {
+    use std::io::{Read, Write};
+    let node = Node::start(&[]);
+    let mut conn = node.connect();
+    let original = conn.ask("TWEET.POST ann hello").id();
+    let [bobs, ..] =
+        ["bob", "cat", "dan"].map(|user| conn.ask(&format!("TWEET.REPOST {user} {original}")).id());
+    // By cat's turn bob's repost is gone, and leads nowhere.
+    let lines = [("bob", original), ("dan", original), ("cat", bobs), ("cat", original)]
+        .map(|(user, id)| format!("TWEET.UNREPOST {user} {id}\r\n"));
+    conn.0.get_mut().write_all(lines.concat().as_bytes()).unwrap();
+    let mut replies = [0; 16];
+    conn.0.read_exact(&mut replies).unwrap();
+    assert_eq!(&replies, b":1\r\n:1\r\n:0\r\n:1\r\n");
+}
