@@ -23,6 +23,8 @@ struct Seen {
     errors: Cell<u64>,
     /// Of the posts whose authors' slots move.
     longest: Cell<Duration>,
+    /// Of the last of those on the old shard and the first on the new, as their IDs tell.
+    at_handover: Cell<Duration>,
 }
 
 impl Seen {
@@ -55,24 +57,28 @@ pub async fn run(
         let words = ["cluster", task, "--addr", &addr];
         Job::run(&program, cores, &std::env::temp_dir(), &words).await.map(drop)
     };
-    let rest = async || {
-        tokio::time::sleep(options.seconds).await;
+    let rest = async |time| {
+        tokio::time::sleep(time).await;
         Ok(())
     };
     administer("add-shard").await?;
     announce("the mix before, during and after a rebalance");
-    let before = under_load(&client, dataset, &movers, rest()).await?;
+    let before = under_load(&client, dataset, &movers, rest(options.seconds)).await?;
     let during = under_load(&client, dataset, &movers, administer("rebalance")).await?;
-    let after = under_load(&client, dataset, &movers, rest()).await?;
+    let after =
+        under_load(&client, dataset, &movers, rest(Duration::from_secs_f64(during.seconds)))
+            .await?;
 
-    let longest = |seen: &Seen| 1000.0 * seen.longest.get().as_secs_f64();
+    let ms = |time: &Cell<Duration>| 1000.0 * time.get().as_secs_f64();
     let kept = 100.0 * during.rate() / before.rate();
     let errors = [&before, &during, &after].map(|seen| seen.errors.get()).iter().sum::<u64>();
     let figures = [
         Figure::new("A rebalance onto one more shard", during.seconds, " s"),
-        Figure::new("Longest post to a moving slot", longest(&during), " ms")
+        Figure::new("Longest post at a handover", ms(&during.at_handover), " ms")
             .target(Target::Under(100.0)),
-        Figure::new("The same before the rebalance", longest(&before), " ms"),
+        Figure::new("Longest post to a moving slot at any time", ms(&during.longest), " ms")
+            .target(Target::Under(100.0)),
+        Figure::new("The same in as long a time afterwards", ms(&after.longest), " ms"),
         Figure::new("Throughput during it, of that before", kept, "%")
             .target(Target::AtLeast(70.0)),
         Figure::new(
@@ -116,10 +122,17 @@ async fn under_load(
         }
     };
     let probe = async |author: &String| {
+        let mut last: Option<(u16, Duration)> = None;
         while !is_over.get() {
-            let started = Instant::now();
-            seen.count(client.post(author, "on the move").await);
-            seen.longest.update(|longest| longest.max(started.elapsed()));
+            let (started, posted) = (Instant::now(), client.post(author, "on the move").await);
+            let took = started.elapsed();
+            seen.longest.update(|longest| longest.max(took));
+            if let Ok(shard) = posted.as_ref().map(|id| id.parts().worker)
+                && let Some((_, before)) = last.replace((shard, took)).filter(|it| it.0 != shard)
+            {
+                seen.at_handover.update(|longest| longest.max(before).max(took));
+            }
+            seen.count(posted);
         }
     };
     let timed = async {
