@@ -103,8 +103,8 @@ impl Shared {
         self.shard.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn publish(&self, applied: Option<LogId>) {
-        let shard = self.read();
+    /// It comes before a change's lock is let go, or one read could see what the next one's mark lacks.
+    fn publish(&self, shard: &Shard, applied: Option<LogId>) {
         let (feed_end, tenure, usage) = (shard.feed_end(), shard.tenure(), shard.usage());
         self.feed_end.store(feed_end, Ordering::Release);
         self.resident_from.store(usage.resident_from.0, Ordering::Relaxed);
@@ -211,7 +211,7 @@ impl Machine {
             log,
         });
         shared.publish_members(&position);
-        shared.publish(position.applied);
+        shared.publish(&shared.read(), position.applied);
         Ok(Self { shared, position })
     }
 }
@@ -244,7 +244,10 @@ impl RaftStateMachine<Types> for Machine {
                     if self.shared.resident_from.load(Ordering::Relaxed) > 0 {
                         self.shared.page_in_for(batch).await?;
                     }
-                    self.shared.write().apply(batch)?
+                    let mut shard = self.shared.write();
+                    let applied = shard.apply(batch)?;
+                    self.shared.publish(&shard, self.position.applied);
+                    applied
                 }
                 EntryPayload::Membership(members) => {
                     self.position.members = members.into();
@@ -253,7 +256,9 @@ impl RaftStateMachine<Types> for Machine {
                     Applied::default()
                 }
             };
-            self.shared.publish(self.position.applied);
+            if !matches!(entry.payload, EntryPayload::Normal(_)) {
+                self.shared.publish(&self.shared.read(), self.position.applied);
+            }
             applied.checksums.iter().for_each(|&token| self.shared.checksum(token));
             applied.cuts.iter().for_each(|&token| self.shared.cut(token));
             // Each op spends some of the task's turn, so that a backlog lets heartbeats through.
@@ -285,9 +290,10 @@ impl RaftStateMachine<Types> for Machine {
         let load = move || loaded.map_or_else(|| stored.load(&setup), |shard| Ok(*shard));
         let shard = offload(&*shared.disk, load).await?;
         shared.save(self.position.clone(), shard.freeze()).await?;
-        let old = std::mem::replace(&mut *shared.write(), shard);
+        let mut current = shared.write();
+        let old = std::mem::replace(&mut *current, shard);
         shared.publish_members(&self.position);
-        shared.publish(self.position.applied);
+        shared.publish(&current, self.position.applied);
         shared.disk.spawn(Box::new(move || drop(old)));
         Ok(())
     }

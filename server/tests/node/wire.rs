@@ -120,9 +120,13 @@ fn a_password_guards_every_command() {
         assert_eq!(conn.ask(line).code(), "NOAUTH", "{line}");
     }
     assert_eq!(conn.ask("AUTH wrong").code(), "WRONGPASS");
-    assert_eq!(conn.ask("PEER").code(), "ERR");
+    let mut impostor = node.connect();
+    impostor.ask("PEER");
+    impostor.0.get_mut().write_all("SET sneaked 1\r\n".repeat(3).as_bytes()).unwrap();
+    _ = std::io::copy(&mut impostor.0, &mut std::io::sink());
     let replies = conn.pipeline(&[vec!["AUTH", "sesame"], vec!["SET", "k", &"x".repeat(100_000)]]);
     assert_eq!(replies, ["OK".into(), "OK".into()]);
+    assert_eq!(conn.ask("EXISTS sneaked").int(), 0);
     assert_eq!(node.connect().ask("HELLO 3 AUTH default sesame").field("proto").int(), 3);
     assert!(!conn.ask("INFO").text().contains("sesame") && !node.log().contains("sesame"));
 }
