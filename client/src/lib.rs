@@ -40,9 +40,10 @@ pub use client::Client;
 pub use commands::{
     ids::IdParts,
     poll::{PollCursor, Polled},
+    rolls::{Cursor, Roll},
     streams::{Page, StreamInfo},
     tweets::{Draft, Original, PostOptions, Tweet},
-    users::{Cursor, Roll, UserInfo},
+    users::UserInfo,
 };
 pub use dial::{Dialer, Dialing, Tcp, Transport};
 pub use error::{Error, Result};

@@ -6,6 +6,7 @@ pub mod ids;
 mod lists;
 pub mod poll;
 mod reactions;
+pub mod rolls;
 mod session;
 pub mod streams;
 mod strings;

@@ -3,7 +3,7 @@
 use bytestring::ByteString;
 use roostdb_protocol::{Id, command::table};
 
-use super::users::roll;
+use super::rolls::roll;
 use crate::{
     Client, Cursor, Result, Roll,
     call::{Call, Name},

@@ -1,40 +1,14 @@
 //! Follows, mutes, blocks and erasure.
 
 use bytestring::ByteString;
-use roostdb_protocol::{
-    Id,
-    command::{Spec, table},
-};
+use roostdb_protocol::command::{Spec, table};
 
+use super::rolls::roll;
 use crate::{
-    Client, Decoder, Error, FromReply, Result,
-    call::{Call, Key, LONGEST_PAUSE, Name},
+    Client, Cursor, Decoder, Error, FromReply, Result, Roll,
+    call::{Call, LONGEST_PAUSE, Name},
     reply::expected,
 };
-
-/// Where a roll goes on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Cursor(pub u64);
-
-impl Cursor {
-    pub const START: Self = Self(0);
-}
-
-/// A part of a list, the latest added first.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Roll<T> {
-    pub items: Vec<T>,
-    /// None at the end.
-    pub next: Option<Cursor>,
-}
-
-impl<T: FromReply> FromReply for Roll<T> {
-    fn read(decoder: &mut Decoder<'_>) -> Result<Self> {
-        decoder.tuple(2)?;
-        let Id(cursor) = decoder.read()?;
-        Ok(Self { next: (cursor != 0).then_some(Cursor(cursor)), items: decoder.read()? })
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -150,8 +124,4 @@ impl Client {
         let call = Call::new(spec, &Name(user)).words(targets.iter().map(AsRef::as_ref));
         self.run(call).await
     }
-}
-
-pub(super) fn roll(spec: &Spec, of: &impl Key, Cursor(at): Cursor, count: usize) -> Call {
-    Call::new(spec, of).number("CURSOR", Some(at)).number("COUNT", Some(count as u64))
 }
