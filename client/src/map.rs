@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
 use roostdb_protocol::{Slot, resp::Value, slot::SLOT_COUNT};
 
-use crate::{Decoder, Error, FromReply, Result, node::Node};
+use crate::{Decoder, FromReply, Result, node::Node, reply::expected};
 
 /// One shard, as a node describes it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl ShardInfo {
         self.leader.iter().chain(&self.replicas)
     }
 
-    fn read(value: &Value<'_>) -> Option<Self> {
+    fn from_value(value: &Value<'_>) -> Option<Self> {
         let string = |value: &Value<'_>| value.as_str().map(str::to_owned);
         let number = |value: &Value<'_>| u16::try_from(value.as_integer()?).ok();
         let range = |ends: &[Value<'_>]| {
@@ -44,7 +44,7 @@ impl ShardInfo {
 
 impl FromReply for ShardInfo {
     fn read(decoder: &mut Decoder<'_>) -> Result<Self> {
-        Self::read(&decoder.value()?).ok_or_else(|| Error::BadReply("expected a shard".to_owned()))
+        Self::from_value(&decoder.value()?).ok_or_else(|| expected("a shard"))
     }
 }
 

@@ -9,7 +9,7 @@ use roostdb_protocol::{
 };
 
 use super::{Call, Key};
-use crate::{Client, Error, FromReply, Result};
+use crate::{Client, Error, FromReply, Result, reply::expected};
 
 impl Client {
     /// One item or null for each key, in the keys' order.
@@ -21,7 +21,7 @@ impl Client {
         let mut gathered: Vec<Option<T>> = keys.iter().map(|_| None).collect();
         for (places, items) in self.scatter::<Vec<Option<T>>>(spec, keys).await? {
             if items.len() != places.len() {
-                return Err(Error::BadReply("expected one item for each key".to_owned()));
+                return Err(expected("one item for each key"));
             }
             places.into_iter().zip(items).for_each(|(place, item)| gathered[place] = item);
         }
