@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::fit::{descend, fit, misfit};
+use super::cpu::{errors_when_left_out, fit_cpu};
+use super::fit::{fit, misfit};
+use super::machine::hardware;
 use super::readings::{Load, Shape, Trial, Weight};
 use super::rig::{FRIEND_PAGES, POSTS, Rig, USER_PAGES};
 use crate::harness::failover::{Replicated, outages};
@@ -15,8 +17,8 @@ use crate::harness::load::Store;
 use crate::harness::process::Cores;
 use crate::harness::resp::Connection;
 use crate::harness::{CLUSTER_NODES, Roost};
-use crate::model::{Gathering, Item, Profile, Tally, Task};
-use crate::units::{bytes, percent};
+use crate::model::{Gathering, Item, Profile, Tally};
+use crate::units::percent;
 use crate::workload::Mix;
 
 /// Between them they vary each count that has a price apart from the others.
@@ -62,8 +64,6 @@ const LOADS: [Load; 13] = [
 ];
 const ROUND_TIME: Duration = Duration::from_millis(200);
 const IDLE_TIME: Duration = Duration::from_secs(1);
-/// What finding an author costs an updater, in pushes, as the server budgets its steps.
-const LOOKUP_PUSHES: f64 = 8.0;
 const KILLS: u16 = 3;
 const TIMED_POSTS: usize = 1000;
 
@@ -163,7 +163,7 @@ impl Readings {
             ..Profile::shipped()
         };
         let (cpu_misfit, profile) = fit_cpu(&self.trials, &measured);
-        let errors = errors_when_left_out(&self.trials, &profile);
+        let errors = errors_when_left_out(&SHAPES, &self.trials, &profile);
         let fit = format!(
             "Typical error: {} over {} loads, and {} over {} readings of memory.\n\
              For a cluster left out of the prices, saturation is off by {} in the median and {} at worst.",
@@ -176,53 +176,6 @@ impl Readings {
         );
         Calibration { profile: rounded(profile), fit }
     }
-}
-
-/// The counts depend on how batches gather, so that is searched for around the linear fit.
-fn fit_cpu(trials: &[Trial], measured: &Profile) -> (f64, Profile) {
-    let attempt = |[share, longest_seconds, on_links]: [f64; 3]| {
-        let gathering = Gathering { share, longest_seconds, on_links };
-        fit_prices(trials, Profile { gathering, ..measured.clone() })
-    };
-    attempt(descend([0.25, 0.004, 2.0], |point| attempt(point).0))
-}
-
-/// Gives the typical error too.
-fn fit_prices(trials: &[Trial], profile: Profile) -> (f64, Profile) {
-    let profile = Profile { cpu_nanoseconds: Tally::from_iter([]), ..profile };
-    // On few nodes a feed event comes with each post, so the fit could hide its price in the post's.
-    // It matters on many, and is therefore held to at least its lookup.
-    let with_lookups = |tally: Tally<Task>, to: Task, from: Task| -> Tally<Task> {
-        let extra = |task| if task == to { LOOKUP_PUSHES * tally.of(from) } else { 0.0 };
-        tally.iter().map(|(task, number)| (task, number + extra(task))).collect()
-    };
-    let observe = |trial: &Trial| {
-        let tasks = trial.work(trial.rate, &profile).tasks;
-        (with_lookups(tasks, Task::Push, Task::FeedEvent), trial.busy * 1e9)
-    };
-    let observations: Vec<(Tally<Task>, f64)> = trials.iter().map(observe).collect();
-    let prices = fit(&observations);
-    let error = misfit(&observations, &prices);
-    (
-        error,
-        Profile { cpu_nanoseconds: with_lookups(prices, Task::FeedEvent, Task::Push), ..profile },
-    )
-}
-
-/// How far off the saturation of each cluster's loads is, by prices fitted without that cluster.
-fn errors_when_left_out(trials: &[Trial], profile: &Profile) -> Vec<f64> {
-    let layout = |trial: &Trial| (trial.contents.shape.nodes, trial.contents.shape.shards);
-    let mut errors: Vec<f64> = Vec::new();
-    for shape in SHAPES.iter().filter(|shape| shape.nodes > 1) {
-        let (own, others): (Vec<Trial>, Vec<Trial>) =
-            trials.iter().partition(|trial| layout(trial) == (shape.nodes, shape.shards));
-        let (_, profile) = fit_prices(&others, profile.clone());
-        let saturated = own.iter().filter(|trial| trial.load.connections > 1);
-        errors
-            .extend(saturated.map(|it| (it.saturation(&profile) * it.busy / it.rate - 1.0).abs()));
-    }
-    errors.sort_by(f64::total_cmp);
-    errors
 }
 
 /// The lowest decile, which other programs on the machine hardly move.
@@ -248,29 +201,6 @@ async fn time_restart(roost: &mut Roost) -> Result<f64> {
 
 async fn open(roost: &Roost) -> Result<Connection> {
     Connection::open(roost.servers()[0].address).await
-}
-
-/// The value on the first `name: value` line.
-fn field<'a>(lines: &'a str, name: &str) -> Option<&'a str> {
-    let mut pairs = lines.lines().filter_map(|line| line.split_once(':'));
-    pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
-}
-
-fn hardware() -> Result<String> {
-    let (cpus, memory) =
-        (fs::read_to_string("/proc/cpuinfo")?, fs::read_to_string("/proc/meminfo")?);
-    let kibibytes: f64 =
-        field(&memory, "MemTotal").unwrap_or("").trim_end_matches(" kB").parse()?;
-    let known = |name: &str| field(&cpus, name).unwrap_or("unknown");
-    Ok(format!(
-        "{} (family {}, model {}), {} {}cores, {}",
-        known("model name"),
-        known("cpu family"),
-        known("model"),
-        cpus.lines().filter(|line| line.starts_with("processor")).count(),
-        if known("flags").contains("hypervisor") { "virtual " } else { "" },
-        bytes(kibibytes * 1024.0),
-    ))
 }
 
 /// More digits would claim a precision that the measurements lack.

@@ -4,7 +4,9 @@
 //! means the same on any machine. Costs are CPU time, which other programs disturb least.
 
 mod calibrate;
+mod cpu;
 mod fit;
+mod machine;
 mod readings;
 mod rig;
 mod validate;
