@@ -9,6 +9,8 @@ mod profile;
 mod tally;
 mod work;
 
+use roostdb_protocol::limits::DEFAULT_PAGE;
+
 pub use layout::{Layout, MAX_NODES, Role, Share, replica_nodes};
 pub use memory::Item;
 pub use profile::{Gathering, Profile};
@@ -19,7 +21,7 @@ use crate::inputs::Inputs;
 use crate::workload::Workload;
 
 /// Tweets on a page.
-pub const PAGE: f64 = 20.0;
+pub const PAGE: f64 = DEFAULT_PAGE as f64;
 
 /// A workload on a layout.
 #[derive(Clone, Debug)]

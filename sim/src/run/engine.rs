@@ -10,11 +10,11 @@ use indicatif::ProgressBar;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::Scenario;
 use super::arrivals::{Arrivals, Offered};
 use super::pipeline::{Next, Pipeline, Post};
 use super::recorder::{Measure, Recorder, Trace};
 use super::station::exponential;
+use super::{Run, Scenario};
 use crate::inputs::Inputs;
 use crate::units::Given;
 use crate::workload::Workload;
@@ -74,12 +74,10 @@ struct Engine<'a, P: Pipeline> {
 
 pub(super) fn simulate<P: Pipeline>(
     pipeline: P,
-    scenario: &Scenario,
-    inputs: &Inputs,
-    detail: Detail,
-    seed: u64,
+    run: &Run<'_>,
     progress: &ProgressBar,
 ) -> Result<(P, Recorder)> {
+    let Run { scenario, inputs, detail, seed, .. } = *run;
     let (duration, workload) = (scenario.duration.get(), inputs.workload());
     let surges = scenario.surges.iter().map(|surge| surge.rate.per_second(inputs));
     let highest_rate = surges.fold(inputs.peak_rate, f64::max);

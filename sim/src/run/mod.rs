@@ -58,9 +58,8 @@ impl Run<'_> {
         design: Design,
         progress: &ProgressBar,
     ) -> Result<Outcome> {
-        let Self { scenario, inputs, detail, seed, .. } = *self;
-        let (mut pipeline, recorder) =
-            engine::simulate(pipeline, scenario, inputs, detail, seed, progress)?;
+        let Self { scenario, inputs, seed, .. } = *self;
+        let (mut pipeline, recorder) = engine::simulate(pipeline, self, progress)?;
         let (duration, troubles) = (scenario.duration.get(), recorder.troubles());
         let overloads = recorder.queues.iter().filter_map(|queue| {
             Some(Overload { queue: queue.name, fills_at_seconds: queue.fills_at_seconds? })
