@@ -98,7 +98,7 @@ impl Topology {
     /// suspect and the seeds must be asked.
     fn patience(&self) -> Duration {
         let lost = self.map.read().nodes.iter().all(|node| is_suspect(node));
-        if lost { 2 * self.options.connect_timeout } else { REFRESH_EVERY }
+        if lost { self.options.connect_timeout.saturating_mul(2) } else { REFRESH_EVERY }
     }
 
     /// Tells a paused node from one that is waiting for a shard, and notices a node's return.

@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use futures_util::{FutureExt, future::join_all};
 use mock::{Act, Network, Seen, reply};
-use roostdb_client::{Code, Consistency, Error, Id, PollCursor, ReadFrom, Stream};
+use roostdb_client::{Code, Consistency, Error, Id, Options, PollCursor, ReadFrom, Stream};
 use tokio::time::{Instant, sleep};
 
 /// Names in the slots of the shards that a and b lead at first.
@@ -163,6 +163,24 @@ async fn calls_leave_a_paused_node_and_return_when_it_does() {
         both().await;
     }
     assert!(network.nodes().ends_with("aa"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_with_no_connect_timeout_outlives_the_loss_of_every_node() {
+    let options = Options { connect_timeout: Duration::MAX, ..Options::default() };
+    let (network, client) = Network::start_with(options, echo).await;
+    network.0.lock().paused.push("a");
+    network.0.lock().refusing.extend(["b", "c"]);
+    client.get(ON_A).await.unwrap_err();
+
+    network.0.lock().paused.clear();
+    network.0.lock().refusing.clear();
+    network.0.lock().leaders[0] = "c";
+    for _ in 0..4 {
+        sleep(Duration::from_secs(1)).await;
+        client.get(ON_A).await.unwrap();
+    }
+    assert!(network.nodes().ends_with('c'), "{}", network.nodes());
 }
 
 #[tokio::test(start_paused = true)]

@@ -54,6 +54,13 @@ pub struct Network(pub Arc<Mutex<State>>);
 
 impl Network {
     pub async fn start(script: impl FnMut(&Seen) -> Act + Send + 'static) -> (Self, Client) {
+        Self::start_with(Options::default(), script).await
+    }
+
+    pub async fn start_with(
+        options: Options,
+        script: impl FnMut(&Seen) -> Act + Send + 'static,
+    ) -> (Self, Client) {
         let network = Self(Arc::new(Mutex::new(State {
             leaders: ["a", "b"],
             paused: Vec::new(),
@@ -65,7 +72,7 @@ impl Network {
             script: Box::new(script),
         })));
         let dialer = Arc::new(network.clone());
-        let options = Options { dialer, seed: Some(7), ..Options::default() };
+        let options = Options { dialer, seed: Some(7), ..options };
         (network, Client::connect_with(&["a"], options).await.unwrap())
     }
 
