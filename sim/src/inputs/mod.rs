@@ -100,7 +100,7 @@ inputs! {
             network_hop: Time,
         }
         "Layout" {
-            /// Copies of everything
+            /// Copies of everything. roostdb keeps 3, or one on each server of a smaller cluster
             replicas: Count,
             /// Servers in a rack
             rack_size: Count,

@@ -101,6 +101,12 @@ pub(super) fn size(inputs: &Inputs, profile: &Profile) -> Result<Sizing> {
         ),
         format!("Costs were measured for {} on {}.", profile.server, profile.hardware),
     ];
+    if layout.replicas > inputs.replicas as usize {
+        notes.push(format!(
+            "On these servers roostdb keeps {} replicas, whatever replicas ({}) says.",
+            layout.replicas, inputs.replicas
+        ));
+    }
     if binding.share() > 1.0 {
         notes.insert(0, format!("These servers are too few: they are short of {}.", binding.name));
     } else if inputs.servers == 0.0 && layout.nodes == inputs.replicas as usize {
@@ -274,6 +280,16 @@ mod tests {
         let ratio = shown.map(|figure| figure.value).sum::<f64>()
             / profile.cpu(&event_work(&model, &profile).tasks);
         assert!((ratio - 1.0).abs() < 1e-9, "{ratio}");
+    }
+
+    #[test]
+    fn fewer_replicas_than_roostdb_keeps_are_not_passed_over_in_silence() {
+        let is_noted = |source: &str| {
+            let notes = sized(&format!("preset = 'small'\n{source}")).unwrap().notes;
+            notes.iter().any(|note| note.contains("whatever replicas"))
+        };
+        assert!(is_noted("replicas = 2\nservers = 4"));
+        assert!(!is_noted("replicas = 2\nservers = 2") && !is_noted("servers = 4"));
     }
 
     #[test]
