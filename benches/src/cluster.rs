@@ -10,7 +10,7 @@ use crate::load::{DEPTHS, Measurement, Session, Shape, Store, measure_for};
 use crate::options::{Options, parse_seconds, selects};
 use crate::process::{Cores, Server};
 use crate::report::{Figure, Report, Speedup, Target, announce};
-use crate::stores::{Etcd, Redis, Roost};
+use crate::stores::{Etcd, Peer, Redis, Roost};
 use crate::timeline::{Dataset, History, Op, Source, Stream, on_redis, on_roost, verify};
 
 #[derive(clap::Args)]
@@ -135,7 +135,7 @@ impl<'a> Suite<'a> {
         drop(roost);
         let mut theirs: Vec<Measurement> = Vec::new();
         if !self.options.no_peer {
-            let redis = Redis::start(&self.options.redis, &self.cores).await?;
+            let redis = Redis::start(self.options, Peer::Redis, &self.cores).await?;
             announce("loading Redis");
             on_redis::load(&redis, &history).await?;
             verify::pages(&redis, &history).await?;

@@ -13,15 +13,15 @@ use tempfile::TempDir;
 
 use crate::failover::Replicated;
 use crate::load::{Session, Store};
+use crate::memory::MEGABYTE;
 use crate::options::{Options, selects};
 use crate::process::{Cores, Job, Server};
 use crate::report::{Figure, Report, Target, announce, rounded};
-use crate::stores::{Redis, Roost};
+use crate::stores::{Peer, Redis, Roost};
 use crate::timeline::{
     Dataset, History, Op, Source, Stage, Stream, Tweet, on_redis, on_roost, verify,
 };
 
-const MEGABYTE: f64 = 1e6;
 const FOLLOWS_A_SECOND: f64 = 1e6;
 const TWEETS_A_SECOND: f64 = 2e5;
 /// Long enough without a write for a node to start a snapshot.
@@ -59,6 +59,10 @@ struct Suite<'a> {
 }
 
 pub async fn run(options: &Options, args: &Args, report: &mut Report) -> Result<()> {
+    ensure!(
+        args.nodes == 1 || !args.only.contains(&Work::Restart),
+        "only a lone node is restarted"
+    );
     let dataset = Dataset::new(&args.source)?;
     report.note(dataset.describe());
     report.note("The nodes and the command share two cores. A command's memory is its peak.");
@@ -91,9 +95,9 @@ impl Suite<'_> {
             targets.iter().map(|&target| format!("{} {}", user.text, users[target as usize].text))
         });
         let mut edges: Vec<String> = edges.collect();
-        self.import("follows sorted by follower", &["follows"], &edges, FOLLOWS_A_SECOND).await?;
+        self.import("follows sorted by follower", "follows", &edges, FOLLOWS_A_SECOND).await?;
         edges.shuffle(&mut SmallRng::seed_from_u64(1));
-        self.import("shuffled follows", &["follows"], &edges, FOLLOWS_A_SECOND).await?;
+        self.import("shuffled follows", "follows", &edges, FOLLOWS_A_SECOND).await?;
 
         // In the order of time, as a dump has them: not grouped by author.
         let tweets = Stage::ALL.into_iter().flat_map(|stage| self.history.tweets_of(stage));
@@ -102,21 +106,15 @@ impl Suite<'_> {
             serde_json::json!({"id": id, "author": author, "text": tweet.text}).to_string()
         };
         let rows: Vec<String> = (1..).zip(tweets).map(row).collect();
-        self.import("tweets in JSON Lines", &["tweets"], &rows, TWEETS_A_SECOND).await
+        self.import("tweets in JSON Lines", "tweets", &rows, TWEETS_A_SECOND).await
     }
 
-    async fn import(
-        &mut self,
-        name: &str,
-        how: &[&str],
-        rows: &[String],
-        least: f64,
-    ) -> Result<()> {
+    async fn import(&mut self, name: &str, kind: &str, rows: &[String], least: f64) -> Result<()> {
         let mut file = BufWriter::new(File::create(self.files.path().join("rows"))?);
         rows.iter().try_for_each(|row| writeln!(file, "{row}"))?;
         file.into_inner()?.sync_all()?;
         let roost = self.start().await?;
-        let job = self.command(Some(&roost), &[&["import"], how, &["rows"]].concat()).await?;
+        let job = self.command(Some(&roost), &["import", kind, "rows"]).await?;
         let imported = job.output.replace(',', "");
         ensure!(
             imported.starts_with(&format!("Imported {} ", rows.len())),
@@ -163,7 +161,7 @@ impl Suite<'_> {
         let mut theirs: Option<f64> = None;
         if !options.no_peer {
             announce("loading Redis");
-            let mut redis = Redis::start(&options.redis, &self.cores).await?;
+            let mut redis = Redis::start(options, Peer::Redis, &self.cores).await?;
             on_redis::load(&redis, self.history).await?;
             redis.open().await?.call(&["SAVE"]).await?.ok()?;
             theirs = Some(self.restart(&mut redis, Redis::server_mut).await?);
@@ -175,7 +173,7 @@ impl Suite<'_> {
         }
         for (when, ours) in [("right after the load", ours), ("after a lull", rested)] {
             let figure = Figure::new(format!("Restart to first page, {when}"), ours, " s");
-            self.report.figure(figure.beside(Redis::NAME, theirs));
+            self.report.figure(figure.beside(Peer::Redis.name(), theirs));
             if let Some(theirs) = theirs {
                 let share = Figure::new("The same, as a share of Redis's", ours / theirs, "x");
                 self.report.figure(share.target(Target::AtMost(0.5)));

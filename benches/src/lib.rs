@@ -4,9 +4,6 @@
 //! operations against each, and fills a `report`. A new kind of work is an operation type and a
 //! [`load::Session`] for each store that performs it.
 
-// Everything runs on one thread, so no future needs a `Send` bound.
-#![allow(async_fn_in_trait)]
-
 pub mod cluster;
 pub mod commands;
 pub mod conversations;

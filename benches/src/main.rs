@@ -8,6 +8,7 @@ use roostdb_bench::{cluster, commands, conversations, data, depth, node, spill};
 /// What `all` runs.
 const EVERYTHING: &[&str] = &[
     "node",
+    "node --beside valkey",
     "node --users 300000",
     "depth",
     "spill --tweets 100",
@@ -39,7 +40,7 @@ struct Cli {
 enum Command {
     /// Every figure of the manual, in about an hour. It needs a build with --all-features
     All,
-    /// One durable node beside Redis
+    /// One durable node beside Redis or Valkey
     Node(node::Args),
     /// One node against the machine's limits: a bare sender, snapshots, a large post and the record
     Depth(depth::Args),

@@ -7,7 +7,7 @@ use crate::report::{Figure, Report, Target, rounded};
 use crate::stores::{Redis, Roost};
 use crate::timeline::{History, LIST_CAP, Stage, on_redis, on_roost};
 
-const MEGABYTE: f64 = 1e6;
+pub const MEGABYTE: f64 = 1e6;
 const ACCOUNTS: [&str; 5] = ["tweets", "users", "keys", "friend_lists", "search"];
 
 /// The bytes by which each stage of a load grew a store.
@@ -51,10 +51,12 @@ pub async fn report(
         Some((redis, _)) => Some(resident(redis).await? / MEGABYTE),
         None => None,
     };
+    let peer = redis.map_or("", |(redis, _)| redis.name());
     let total = Figure::new("Resident memory, all readers warm", our_total, " MB");
-    report.figure(total.beside(Redis::NAME, their_total));
+    report.figure(total.beside(peer, their_total));
     if let Some(their_total) = their_total {
-        let share = Figure::new("The same, as a share of Redis's", our_total / their_total, "x");
+        let share =
+            Figure::new(format!("The same, as a share of {peer}'s"), our_total / their_total, "x");
         report.figure(share.target(Target::AtMost(0.5)));
     }
 
@@ -65,7 +67,7 @@ pub async fn report(
     let a_tweet = |bytes: f64| (bytes - text_bytes) / count;
     let measured = |growth: &Growth| growth.resident[Stage::Tweets as usize];
     let whole = Figure::new("A tweet beyond its text, as measured", a_tweet(measured(ours)), " B");
-    report.figure(whole.beside(Redis::NAME, theirs.map(measured).map(a_tweet)));
+    report.figure(whole.beside(peer, theirs.map(measured).map(a_tweet)));
     let unindexed = a_tweet(measured(ours) - ours.search);
     let unindexed = Figure::new("The same, less the search index", unindexed, " B");
     report.figure(unindexed.target(Target::AtMost(40.0)));
@@ -73,13 +75,13 @@ pub async fn report(
     let edges = history.dataset.edges() as f64;
     let an_edge = |growth: &Growth| growth.resident[Stage::Edges as usize] / edges;
     let edge = Figure::new("An edge, both directions", an_edge(ours), " B");
-    report.figure(edge.beside(Redis::NAME, theirs.map(an_edge)).target(Target::AtMost(16.0)));
+    report.figure(edge.beside(peer, theirs.map(an_edge)).target(Target::AtMost(16.0)));
 
     if redis.is_some() {
         report.note(format!(
-            "{} of Redis's {} friend lists are full at their cap of {LIST_CAP}. They were written \
+            "{} of {peer}'s {} friend lists are full at their cap of {LIST_CAP}. They were written \
              directly, not by fan-out. The memory ratio rises with the tweets loaded for each \
-             user. A tweet's bytes include its user stream entry on roostdb and not on Redis.",
+             user. A tweet's bytes include its user stream entry on roostdb and not on {peer}.",
             rounded(history.full_lists() as f64),
             rounded(history.dataset.users.len() as f64),
         ));

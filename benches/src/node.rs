@@ -1,16 +1,16 @@
-//! One durable node beside Redis.
+//! One durable node beside Redis or Valkey.
 
 use std::iter::repeat;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::load::{CONNECTIONS, DEPTHS, Shape, measure_all, measure_for, perform_all};
+use crate::load::{CONNECTIONS, DEPTHS, Shape, Store, measure_all, measure_for, perform_all};
 use crate::memory;
 use crate::options::{Options, selects};
 use crate::process::Cores;
 use crate::report::{Figure, Report, Speedup, Target, announce};
-use crate::stores::{Redis, Roost};
+use crate::stores::{Peer, Redis, Roost};
 use crate::timeline::on_roost::NextId;
 use crate::timeline::{
     DEEP, Dataset, History, Op, PAGE, Source, Stream, on_redis, on_roost, verify,
@@ -21,6 +21,9 @@ pub struct Args {
     /// The works to run [default: all]
     #[arg(long, value_delimiter = ',', value_name = "WORK,...")]
     only: Vec<Work>,
+    /// The peer
+    #[arg(long, default_value = "redis")]
+    beside: Peer,
     /// Shards of the node [default: roostdb's own]
     #[arg(long)]
     shards: Option<u16>,
@@ -76,7 +79,7 @@ pub async fn run(options: &Options, args: &Args, report: &mut Report) -> Result<
     ));
     let mut redis: Option<Redis> = None;
     if !options.no_peer {
-        let started = redis.insert(Redis::start(&options.redis, &cores).await?);
+        let started = redis.insert(Redis::start(options, args.beside, &cores).await?);
         report.note(started.describe().await?);
     }
 
@@ -115,7 +118,7 @@ impl Suite<'_> {
 
         let mut theirs = None;
         if let Some(redis) = &self.redis {
-            announce("loading Redis");
+            announce(&format!("loading {}", redis.name()));
             if weighs {
                 their_growth = Some(memory::load_redis(redis, history).await?);
             } else {

@@ -27,6 +27,10 @@ pub struct Options {
     #[arg(long, global = true, env = "REDIS_BIN", value_name = "PATH")]
     #[arg(default_value = "redis-server")]
     pub redis: PathBuf,
+    /// The Valkey program
+    #[arg(long, global = true, env = "VALKEY_BIN", value_name = "PATH")]
+    #[arg(default_value = "valkey-server")]
+    pub valkey: PathBuf,
     /// The etcd program
     #[arg(long, global = true, env = "ETCD_BIN", value_name = "PATH", default_value = "etcd")]
     pub etcd: PathBuf,

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::load::{DEPTHS, Measurement, Shape, Store, measure_for, perform_all};
+use crate::memory::MEGABYTE;
 use crate::options::Options;
 use crate::process::Cores;
 use crate::report::{Figure, Report, Speedup, Target, announce};
@@ -31,11 +32,15 @@ pub async fn run(options: &Options, args: &Args, report: &mut Report) -> Result<
         let work = format!("Friend page at five times the limit, depth {depth}");
         report.rate(work, limited, Some(usual), Some(Speedup::ByRate(0.8)));
     }
-    let resident = cramped.servers()[0].resident_bytes()? as f64;
-    report.figure(Figure::new("The limit", limit as f64 / 1e6, " MB"));
-    let share =
-        Figure::new("Resident memory, as a share of the limit", resident / limit as f64, "x");
-    report.figure(share.target(Target::AtMost(1.25)));
+    report.figure(Figure::new("The limit", limit as f64 / MEGABYTE, " MB"));
+    let server = &cramped.servers()[0];
+    for (name, bytes) in [
+        ("Resident memory, as a share of the limit", server.resident_bytes()?),
+        ("The same at its peak", server.peak_bytes()?),
+    ] {
+        let share = Figure::new(name, bytes as f64 / limit as f64, "x");
+        report.figure(share.target(Target::AtMost(1.25)));
+    }
     report.note("The limit is a fifth of `used_memory` on the node without one.");
     Ok(())
 }

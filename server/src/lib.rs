@@ -16,6 +16,7 @@
 //! | [`store`] | The state machine of one shard |
 //! | [`layout`] | Clusters, nodes, shards and slots, and how they change |
 //! | [`meters`] | Counts and timings |
+//! | [`lock`] | The lock that reads take |
 //! | [`codec`] | How values become bytes |
 //! | [`env`](mod@env) | Clock, network and disk |
 
@@ -25,6 +26,7 @@ pub mod codec;
 pub mod disk;
 pub mod env;
 pub mod layout;
+pub mod lock;
 pub mod meters;
 pub mod monitor;
 pub mod net;

@@ -38,6 +38,8 @@ pub struct Thresholds {
     /// No snapshot is taken until the log has this many files.
     pub log_files: u32,
     pub feed_events: usize,
+    /// A fan-out to more warm readers than this is spread in the background.
+    pub wide_readers: usize,
     /// Past this, a shard refuses the writes that would add to its outbox.
     pub outbox_bytes: usize,
     /// Past this, old tweets leave RAM whatever the memory limit.
@@ -103,6 +105,8 @@ impl Thresholds {
         log_files: 6,
         // About a second of the record peak, were it all on one shard.
         feed_events: 1 << 17,
+        // About 200 µs of pushes.
+        wide_readers: 1 << 14,
         // About a minute of an ordinary day at Twitter's size.
         outbox_bytes: 64 << 20,
         resident_bytes: usize::MAX,
@@ -116,6 +120,7 @@ impl Thresholds {
         log_cache_bytes: 512,
         log_files: 4,
         feed_events: 16,
+        wide_readers: 1,
         outbox_bytes: 16 * 1024,
         resident_bytes: 4096,
         scrub_every: Duration::from_secs(2),

@@ -13,7 +13,7 @@ use crate::load::{Clients, Measurement, ROUNDS, Session, Shape, Store, perform_a
 use crate::options::Options;
 use crate::process::Cores;
 use crate::report::{Cell, Grid, Report, announce, rounded};
-use crate::stores::{Redis, Roost};
+use crate::stores::{Peer, Redis, Roost};
 use senders::{Call, Routed, Trips};
 use table::{Row, Scale};
 
@@ -88,7 +88,7 @@ async fn time_rows(
     let routed = Routed(&roost, Client::connect(&roost.servers()[0].address.to_string()).await?);
     let mut redis: Option<Redis> = None;
     if nodes == 1 && !options.no_peer {
-        redis.insert(Redis::start(&options.redis, &cores).await?).make_durable().await?;
+        redis.insert(Redis::start(options, Peer::Redis, &cores).await?).make_durable().await?;
     }
     let mut timed: Vec<Timed> = Vec::new();
     for row in rows {

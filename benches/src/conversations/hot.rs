@@ -10,7 +10,7 @@ use super::{Counted, Suite};
 use crate::load::{DEPTHS, Session, Shape, Store, measure_for, perform_all};
 use crate::report::{Figure, Speedup, Target, announce, rounded};
 use crate::resp::{Connection, Reply, Requests};
-use crate::stores::{Redis, RedisSession, Roost};
+use crate::stores::{Peer, Redis, RedisSession, Roost};
 use crate::timeline::on_roost::Command;
 
 /// Two default heartbeats. A longer wait is a stall.
@@ -56,7 +56,7 @@ impl Session<Like> for RedisSession {
 impl Suite<'_> {
     async fn node_with_hot_tweet(&self) -> Result<(Roost, Connection)> {
         let roost = self.node().await?;
-        let mut connection = Connection::open(roost.servers()[0].address).await?;
+        let mut connection = roost.open().await?;
         connection.call(&["TWEET.PUT", HOT_TWEET, "star", "hot"]).await?;
         Ok((roost, connection))
     }
@@ -65,7 +65,7 @@ impl Suite<'_> {
         let (roost, _) = self.node_with_hot_tweet().await?;
         let mut redis: Option<Redis> = None;
         if !self.options.no_peer {
-            let started = redis.insert(Redis::start(&self.options.redis, &self.cores).await?);
+            let started = redis.insert(Redis::start(self.options, Peer::Redis, &self.cores).await?);
             started.make_durable().await?;
             self.report.note(
                 "Redis's like is one `SADD` to an intset with `appendfsync always`. roostdb also \
@@ -120,7 +120,7 @@ impl Suite<'_> {
     ) -> Result<Duration> {
         roost.settle().await?;
         announce(name);
-        let mut connection = Connection::open(roost.servers()[0].address).await?;
+        let mut connection = roost.open().await?;
         let (start, took, mut longest) = (Instant::now(), Cell::new(None), Duration::ZERO);
         let probe = async {
             // The keys go round every shard.
@@ -140,11 +140,11 @@ impl Suite<'_> {
 }
 
 async fn erase(roost: &Roost, user: &str) -> Result<()> {
-    let mut connection = Connection::open(roost.servers()[0].address).await?;
+    let mut connection = roost.open().await?;
     while let Err(error) = connection.call(&["USER.ERASE", user]).await {
         ensure!(format!("{error:#}").contains("partly erased"), error);
         // A connection does not get past an error reply.
-        connection = Connection::open(roost.servers()[0].address).await?;
+        connection = roost.open().await?;
     }
     let mut info = connection.call(&["USER.INFO", user]).await?;
     info.array()?;

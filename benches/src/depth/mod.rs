@@ -15,7 +15,7 @@ use crate::load::{DEPTHS, Shape, Store, measure_for, perform_all};
 use crate::options::{Options, selects};
 use crate::process::Cores;
 use crate::report::{Figure, Report, Speedup, Target, announce, rounded};
-use crate::resp::{Connection, Reply, Requests};
+use crate::resp::{Reply, Requests};
 use crate::stores::Roost;
 use crate::timeline::on_roost::Command;
 use crate::timeline::{Dataset, History, Source, Stream, on_roost, verify};
@@ -100,7 +100,7 @@ impl Suite<'_> {
 
     async fn floor(&mut self, roost: &Roost, cores: &Cores) -> Result<()> {
         announce("a bare sender");
-        let mut connection = open(roost).await?;
+        let mut connection = roost.open().await?;
         let page = connection.call(&["STREAM.FRIENDS", &self.dataset.users[0].text]).await?;
         let sender = Sender::start(cores, str::from_utf8(page.rest())?).await?;
         for (depth, within) in DEPTHS.into_iter().zip([1.3, 2.0]) {
@@ -130,11 +130,13 @@ impl Suite<'_> {
         let written =
             || fs::metadata(data.join("shard-0.snapshot")).and_then(|it| it.modified()).ok();
         let (mut load, mut took) = (OpenLoop::connect(roost, rate, true).await?, Duration::ZERO);
-        let (mut connection, ballast) = (open(roost).await?, "x".repeat(256 << 10));
+        let (mut connection, ballast) = (roost.open().await?, "x".repeat(256 << 10));
         for _ in 0..REPEATS {
             roost.settle().await?;
             // A node takes a snapshot when its log has grown.
+            let began = Instant::now();
             while !is_writing()? {
+                ensure!(began.elapsed().as_secs() < 60, "a minute of writes brought no snapshot");
                 connection.call(&["SET", "ballast", &ballast]).await?.ok()?;
             }
             let (before, start) = (written(), Instant::now());
@@ -166,7 +168,7 @@ impl Suite<'_> {
         perform_all(roost, Shape::BULK, fans("STREAM.FRIENDS", "IDS")).await?;
         roost.expect_warm(self.dataset.users.len() + followers as usize).await?;
         let (mut load, mut connection) =
-            (OpenLoop::connect(roost, rate, true).await?, open(roost).await?);
+            (OpenLoop::connect(roost, rate, true).await?, roost.open().await?);
         let mut times_ms: Vec<[f64; 2]> = Vec::new();
         for _ in 0..REPEATS {
             roost.settle().await?;
@@ -235,8 +237,4 @@ impl Command for ByFan {
     fn check(&self, _: Reply<'_>) -> Result<()> {
         Ok(())
     }
-}
-
-async fn open(roost: &Roost) -> Result<Connection> {
-    Connection::open(roost.servers()[0].address).await
 }

@@ -1,11 +1,8 @@
 //! The tweets to index, held as a shard holds them: bodies end to end, and a table by ID.
 
-use std::fs::File;
-use std::io::read_to_string;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use flate2::read::GzDecoder;
+use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -13,6 +10,7 @@ use roostdb::store::search::{Tweets, hashtags, mentions};
 use roostdb_sim::workload::{text, user_name};
 
 use crate::report::Report;
+use crate::timeline::read_text;
 
 const AUTHORS: u32 = 1_000_000;
 const TWEETS_PER_MILLISECOND: u64 = 5;
@@ -37,8 +35,7 @@ impl Corpus {
     }
 
     pub fn from_file(path: &Path, count: usize, report: &mut Report) -> Result<Corpus> {
-        let all = File::open(path).and_then(|file| read_to_string(GzDecoder::new(file)));
-        let all = all.with_context(|| format!("cannot read {} as gzipped text", path.display()))?;
+        let all = read_text(path)?;
         let texts: Vec<&str> = all.split_terminator('\n').collect();
         ensure!(!texts.is_empty(), "{} has no texts", path.display());
         if texts.len() < count {

@@ -6,8 +6,7 @@ use anyhow::Result;
 use nix::time::{ClockId, clock_gettime};
 
 use super::questions::Question;
-
-pub const PAGE: usize = 20;
+pub use crate::timeline::PAGE;
 
 /// A parsed query. Calling it gives the IDs of the newest `PAGE` matches, highest first.
 pub type Prepared<'a> = Box<dyn FnMut() -> Result<Vec<u64>> + 'a>;

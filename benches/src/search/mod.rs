@@ -22,7 +22,7 @@ pub struct Args {
     /// How many tweets to index
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1_000..))]
     tweets: u32,
-    /// A gzipped file of English texts, one a line, repeated as needed [default: generated texts]
+    /// A file of English texts, one a line, plain or gzipped, repeated as needed [default: generated texts]
     #[arg(long, value_name = "FILE")]
     texts: Option<PathBuf>,
     /// The length of a generated text

@@ -77,7 +77,7 @@ pub fn run(options: &Options, corpus: &Corpus, report: &mut Report) -> Result<()
         report.figure(Figure::new(
             format!("Newest 20 for {kind}, p99"),
             p99(&mut agreed[0])?,
-            "µs",
+            " µs",
         ));
     }
     Ok(())
@@ -128,7 +128,7 @@ fn p99(queries: &mut [Prepared]) -> Result<f64> {
 
 /// Reports each peer's time, and roostdb's speed-up over the faster. roostdb comes first in both lists.
 fn compare(report: &mut Report, work: &str, engines: &[&dyn Engine], micros: &[f64]) {
-    let figure = || Figure::new(work, micros[0], "µs");
+    let figure = || Figure::new(work, micros[0], " µs");
     for (engine, &time) in engines.iter().zip(micros).skip(1) {
         report.figure(figure().beside(engine.name(), Some(time)));
     }

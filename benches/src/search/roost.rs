@@ -48,7 +48,7 @@ impl<'a> Roost<'a> {
             ("Freezing the index", freezing),
             ("Loading the index", loading),
         ] {
-            report.figure(Figure::new(name, micros(time) / 1e3, "ms"));
+            report.figure(Figure::new(name, micros(time) / 1e3, " ms"));
         }
         Ok(())
     }

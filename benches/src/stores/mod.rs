@@ -4,5 +4,5 @@ mod etcd;
 mod redis;
 
 pub use etcd::Etcd;
-pub use redis::{Redis, RedisSession};
+pub use redis::{Peer, Redis, RedisSession};
 pub use roostdb_sim::harness::{CLUSTER_NODES, Roost, Router};

@@ -1,12 +1,12 @@
-//! Redis, tuned for timelines.
+//! Redis or its fork Valkey, tuned for timelines.
 
 use std::cell::Cell;
-use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
 use crate::load::Store;
+use crate::options::Options;
 use crate::process::{Cores, Server, free_addresses};
 use crate::resp::{Connection, Requests};
 
@@ -23,7 +23,23 @@ const SETTINGS: [(&str, &str); 9] = [
     ("latency-tracking", "no"),
 ];
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Peer {
+    Redis,
+    Valkey,
+}
+
+impl Peer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Redis => "Redis",
+            Self::Valkey => "Valkey",
+        }
+    }
+}
+
 pub struct Redis {
+    peer: Peer,
     server: Server,
     last_id: Rc<Cell<u64>>,
 }
@@ -36,12 +52,14 @@ pub struct RedisSession {
 }
 
 impl Redis {
-    pub const NAME: &str = "Redis";
-
     /// Starts it without persistence, for a fast load.
-    pub async fn start(program: &Path, cores: &Cores) -> Result<Self> {
+    pub async fn start(options: &Options, peer: Peer, cores: &Cores) -> Result<Self> {
+        let program = match peer {
+            Peer::Redis => &options.redis,
+            Peer::Valkey => &options.valkey,
+        };
         let address = free_addresses(1)?[0];
-        let server = Server::start(Self::NAME, program, cores, address, |command| {
+        let server = Server::start(peer.name(), program, cores, address, |command| {
             command.env("JE_MALLOC_CONF", "thp:always").env("MALLOC_CONF", "thp:always");
             command.args(["--port", &address.port().to_string()]);
             for (setting, value) in SETTINGS {
@@ -50,7 +68,7 @@ impl Redis {
         })?;
         let ready = async || Connection::open(address).await?.expect_loaded(server.pid()).await;
         server.eventually(ready).await?;
-        Ok(Self { server, last_id: Rc::default() })
+        Ok(Self { peer, server, last_id: Rc::default() })
     }
 
     /// From here on Redis syncs every write before it answers.
@@ -68,12 +86,13 @@ impl Redis {
     }
 
     pub async fn describe(&self) -> Result<String> {
+        let name = self.name();
         Ok(format!(
-            "Redis {} has huge pages, listpacks of 128, intsets, `appendfsync always` and no log \
+            "{name} {} has huge pages, listpacks of 128, intsets, `appendfsync always` and no log \
              rewrites. A page is `LRANGE` then `MGET`; a post is `SMEMBERS` then a pipelined \
-             fan-out that trims one time in 32. Redis stores its friend lists, while roostdb \
+             fan-out that trims one time in 32. {name} stores its friend lists, while roostdb \
              rebuilds its own and also indexes every post for search. No post has a retry key.",
-            self.open().await?.info().await?.text("redis_version")?
+            self.open().await?.info().await?.text(&format!("{}_version", name.to_lowercase()))?
         ))
     }
 
@@ -90,7 +109,7 @@ impl Store for Redis {
     type Session = RedisSession;
 
     fn name(&self) -> &'static str {
-        Self::NAME
+        self.peer.name()
     }
 
     fn servers(&self) -> &[Server] {

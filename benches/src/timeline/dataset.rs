@@ -62,7 +62,9 @@ pub struct Dataset {
 impl Dataset {
     pub fn new(source: &Source) -> Result<Self> {
         let mut following: Vec<Vec<u32>> = match &source.graph {
-            Some(path) => parse_graph(&read(path)?).with_context(|| path.display().to_string())?,
+            Some(path) => {
+                parse_graph(&read_text(path)?).with_context(|| path.display().to_string())?
+            }
             None => {
                 let workload = Workload::new(source.users, source.following, SEED);
                 (0..source.users).map(|user| workload.following(user)).collect()
@@ -74,7 +76,7 @@ impl Dataset {
         }
         let mut rng = rng();
         let texts: Vec<String> = match &source.texts {
-            Some(path) => read(path)?.split_terminator('\n').map(str::to_owned).collect(),
+            Some(path) => read_text(path)?.split_terminator('\n').map(str::to_owned).collect(),
             None => (0..GENERATED_TEXTS).map(|_| text(&mut rng, TEXT_BYTES)).collect(),
         };
         ensure!(!texts.is_empty(), "the file of texts is empty");
@@ -134,7 +136,7 @@ fn names(count: u32, spell: impl Fn(u32) -> String) -> Vec<Name> {
     (0..count).map(name).collect()
 }
 
-fn read(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String> {
     const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
     let decode = || -> Result<String> {
         let bytes = fs::read(path)?;

@@ -10,7 +10,7 @@ pub mod on_roost;
 mod ops;
 pub mod verify;
 
-pub use dataset::{Dataset, Name, Source};
+pub use dataset::{Dataset, Name, Source, read_text};
 pub use history::{History, Tweet};
 pub use ops::{Op, Seen, Stream};
 

@@ -1,9 +1,10 @@
 //! The read barrier: finds out how much of each shard a strong read must see.
 //!
 //! A round asks every replica of the wanted shards for its term, with one message a node however
-//! many shards it has. If a leader gives its mark, and a majority of the members that it counts is in
-//! no later term, then no other leader existed when the round began, so the mark covers every write acknowledged by then.
-//! No clock is trusted. A read joins only a round that starts after it, and reads share rounds.
+//! many shards it has. If a leader gives its mark, and a majority of the members that it counts is
+//! in no later term, then no other leader existed when the round began, so the mark covers every
+//! write acknowledged by then. No clock is trusted. A read joins only a round that starts after it,
+//! and reads share rounds.
 
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
@@ -114,10 +115,11 @@ impl Cluster {
                 heard.extend(witness);
                 if let Some((leader, mark)) = confirm(heard) {
                     Arc::make_mut(&mut confirmed).insert(shard, (leader, mark));
-                    if mark.tenure > self.map().placement.tenure(shard) {
+                    let map = self.map();
+                    if mark.tenure > map.placement.tenure(shard) {
                         self.learn_tenure(mark.tenure);
                     }
-                    if self.map().replica(shard).is_none() {
+                    if map.replica(shard).is_none() {
                         self.learn_leader(shard, Some(leader));
                     }
                 }

@@ -103,7 +103,8 @@ impl Cluster {
     }
 
     /// Rewrites whatever holds the text of the tweets deleted so far: segments, the search index,
-    /// snapshots and the log. Gives whether it is all gone, which a follower that still needs the log can delay.
+    /// snapshots and the log. Gives whether it is all gone, which a follower that still needs the
+    /// log can delay.
     pub(super) async fn scrub(&self) -> io::Result<bool> {
         let fresh_file = self.log.roll().await?;
         for replica in self.map.load_full().replicas() {

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Disk, File, spill::Spills};
+use super::{Disk, File, Job, spill::Spills};
 
 /// A data directory, private to its owner and locked against other processes.
 pub struct Directory {
@@ -106,8 +106,20 @@ impl Disk for Directory {
         self.spills.release();
     }
 
-    fn spawn(&self, job: Box<dyn FnOnce() + Send>) {
+    fn spawn(&self, job: Job) {
         tokio::task::spawn_blocking(job);
+    }
+
+    /// Only Linux has a priority for each thread. None may raise its own again, so the job has a
+    /// thread to itself.
+    #[cfg(target_os = "linux")]
+    fn spawn_gently(&self, job: Job) {
+        /// About a tenth of a busy core, so that the job ends under any load.
+        const NICENESS: i32 = 10;
+        std::thread::spawn(|| {
+            _ = rustix::process::nice(NICENESS);
+            job();
+        });
     }
 }
 

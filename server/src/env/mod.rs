@@ -66,6 +66,8 @@ pub trait Listener: Send + Sync {
     fn addr(&self) -> SocketAddr;
 }
 
+pub type Job = Box<dyn FnOnce() + Send>;
+
 /// One flat directory. Its calls block, so they belong in a job given to [`offload`].
 pub trait Disk: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
@@ -86,7 +88,11 @@ pub trait Disk: Send + Sync {
     /// Leaves the spilled bytes that have been read to the system's cache, which may drop them.
     fn release_spilled(&self) {}
     /// Runs a job away from the async threads.
-    fn spawn(&self, job: Box<dyn FnOnce() + Send>);
+    fn spawn(&self, job: Job);
+    /// The same for a long job that no client waits for. It gives way to all other work.
+    fn spawn_gently(&self, job: Job) {
+        self.spawn(job);
+    }
 }
 
 /// An open file. It stays readable after it is renamed or removed.
@@ -102,7 +108,21 @@ pub async fn offload<T: Send + 'static>(
     disk: &dyn Disk,
     job: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
+    outcome(job, |job| disk.spawn(job)).await
+}
+
+pub async fn offload_gently<T: Send + 'static>(
+    disk: &dyn Disk,
+    job: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    outcome(job, |job| disk.spawn_gently(job)).await
+}
+
+async fn outcome<T: Send + 'static>(
+    job: impl FnOnce() -> io::Result<T> + Send + 'static,
+    spawn: impl FnOnce(Job),
+) -> io::Result<T> {
     let (done, result) = tokio::sync::oneshot::channel();
-    disk.spawn(Box::new(move || drop(done.send(job()))));
+    spawn(Box::new(move || drop(done.send(job()))));
     result.await.map_err(|_| io::Error::other("the node is stopping"))?
 }

@@ -4,12 +4,11 @@ use std::{
     collections::VecDeque,
     io,
     sync::{
-        Arc, PoisonError,
+        Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
-use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 use futures_util::{Stream, StreamExt};
 use openraft::{
     EntryPayload, RaftSnapshotBuilder, Snapshot,
@@ -25,8 +24,9 @@ use crate::{
         log::{Log, LogId, Members},
         snapshot::{Position, Stored},
     },
-    env::{Disk, offload},
+    env::{Disk, offload, offload_gently},
     layout::{Epoch, Seat, ShardId},
+    lock::{ReadGuard, ReadMostly},
     store::{
         DiskRead, Frozen, Setup, Shard, Usage,
         op::{Applied, Batch},
@@ -56,8 +56,7 @@ pub struct Shared {
     pub setup: Setup,
     pub disk: Arc<dyn Disk>,
     pub log: Arc<Log>,
-    /// Each thread has a read lock of its own, so that readers share no cache line.
-    shard: ShardedLock<Shard>,
+    shard: ReadMostly<Shard>,
     pub progress: watch::Sender<Progress>,
     /// The same as in `progress`, for the path of every friend page.
     pub feed_end: AtomicU64,
@@ -93,14 +92,9 @@ pub struct Builder {
 }
 
 impl Shared {
-    /// A panic ends the process, so no lock is ever seen poisoned.
     #[inline]
-    pub fn read(&self) -> ShardedLockReadGuard<'_, Shard> {
-        self.shard.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn write(&self) -> ShardedLockWriteGuard<'_, Shard> {
-        self.shard.write().unwrap_or_else(PoisonError::into_inner)
+    pub fn read(&self) -> ReadGuard<'_, Shard> {
+        self.shard.read()
     }
 
     /// It comes before a change's lock is let go, or one read could see what the next one's mark lacks.
@@ -121,7 +115,7 @@ impl Shared {
 
     /// For a change to where the data is kept, which no entry makes.
     pub fn rearrange(&self, change: impl FnOnce(&mut Shard)) {
-        let mut shard = self.write();
+        let mut shard = self.shard.write();
         change(&mut shard);
         self.resident_from.store(shard.usage().resident_from.0, Ordering::Relaxed);
         self.progress.send_modify(|progress| progress.usage = shard.usage());
@@ -158,7 +152,8 @@ impl Shared {
         // A snapshot must not reach the disk before the truncation of entries that it contradicts.
         self.log.write_durably(self.id, []).await?;
         let (disk, id) = (self.disk.clone(), self.id);
-        let stored = offload(&*self.disk, move || Stored::save(&disk, id, position, &view)).await?;
+        let stored =
+            offload_gently(&*self.disk, move || Stored::save(&disk, id, position, &view)).await?;
         *self.snapshot.lock() = Some(stored.clone());
         Ok(stored)
     }
@@ -192,7 +187,7 @@ impl Machine {
             Stored::find(&disk, id, &setup, log.inspect(id, |log| log.purged))?.unzip();
         let position = stored.as_ref().map(|stored| stored.position().clone()).unwrap_or_default();
         let shared = Arc::new(Shared {
-            shard: ShardedLock::new(shard.unwrap_or_else(|| Shard::new(id, &setup))),
+            shard: ReadMostly::new(shard.unwrap_or_else(|| Shard::new(id, &setup))),
             progress: watch::Sender::default(),
             feed_end: AtomicU64::new(0),
             snapshot: Mutex::new(stored),
@@ -244,7 +239,7 @@ impl RaftStateMachine<Types> for Machine {
                     if self.shared.resident_from.load(Ordering::Relaxed) > 0 {
                         self.shared.page_in_for(batch).await?;
                     }
-                    let mut shard = self.shared.write();
+                    let mut shard = self.shared.shard.write();
                     let applied = shard.apply(batch)?;
                     self.shared.publish(&shard, self.position.applied);
                     applied
@@ -290,7 +285,7 @@ impl RaftStateMachine<Types> for Machine {
         let load = move || loaded.map_or_else(|| stored.load(&setup), |shard| Ok(*shard));
         let shard = offload(&*shared.disk, load).await?;
         shared.save(self.position.clone(), shard.freeze()).await?;
-        let mut current = shared.write();
+        let mut current = shared.shard.write();
         let old = std::mem::replace(&mut *current, shard);
         shared.publish_members(&self.position);
         shared.publish(&current, self.position.applied);

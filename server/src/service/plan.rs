@@ -48,7 +48,7 @@ impl Plan {
         Planned { homes: SmallVec::from_slice(&[home]), refusal: None }
     }
 
-    fn add_at_home(&mut self, placement: &Placement, op: &Op<'_>) -> Planned {
+    pub fn add_at_home(&mut self, placement: &Placement, op: &Op<'_>) -> Planned {
         self.add(placement.home(op.subject().expect("a command's op has one")), op)
     }
 }

@@ -5,7 +5,6 @@ use roostdb_protocol::{
     command::{Consistency, Read, Roll, Stream},
     resp::Replies,
 };
-
 use smallvec::SmallVec;
 
 use super::{
@@ -15,9 +14,12 @@ use super::{
 use crate::{
     cluster::{Chase, Map, ShardSet, is_moved},
     layout::{Placement, ShardId},
-    store::{Shard, query},
+    store::{Shard, parcel::Subject, query},
     timeline::Reading,
 };
+
+/// As many as there are reads that start together.
+type Few<T> = SmallVec<[T; 16]>;
 
 impl Service {
     /// Passes the barrier for a run of reads.
@@ -29,14 +31,14 @@ impl Service {
                 return map.layout.shard_ids().collect();
             }
             let mut shards = ShardSet::default();
-            reads.iter().for_each(|read| Self::homes(placement, read, |home| shards.insert(home)));
+            reads.iter().for_each(|read| homes(placement, read, |home| shards.insert(home)));
             shards
         };
         reading.view.prepare(touched).await;
         if !map.hosts_all() {
             let is_away = |read: &&&Read| {
                 let mut away = false;
-                Self::homes(placement, read, |home| away |= map.replica(home).is_none());
+                homes(placement, read, |home| away |= map.replica(home).is_none());
                 away
             };
             self.count_forwarded(reads.iter().filter(is_away).count());
@@ -46,48 +48,23 @@ impl Service {
 
     /// Starts loading what these reads will touch first, so that their cache misses overlap.
     pub fn expect(&self, reading: &Reading<'_>, reads: &[&Read<'_>]) {
-        let (mut readers, mut users, mut keys) =
-            (SmallVec::<[_; 16]>::new(), SmallVec::<[_; 16]>::new(), SmallVec::<[_; 16]>::new());
-        let home = |name| reading.view.placement().of_name(name);
+        let (mut readers, mut users, mut keys, mut tweets): (Few<_>, Few<_>, Few<_>, Few<_>) =
+            Default::default();
+        let (map, placement) = (&reading.view.map, reading.view.placement());
         for read in reads {
             match **read {
                 Read::Page(Stream::Friends(user), _) => readers.push(user),
-                Read::Page(Stream::User(user), _) => users.push(user),
-                Read::Get(key) => keys.push((home(key), key)),
-                _ => {}
+                _ => subjects(read, 1, |subject| match subject {
+                    Subject::User(user) | Subject::Followers(user) => users.push(user),
+                    Subject::Key(key) => keys.push((placement.of_name(key), key)),
+                    Subject::Tweet(id) => tweets.push((placement.of_id(id), id)),
+                }),
             }
         }
         reading.expect(readers.iter().copied());
-        expect_users(&reading.view.map, users.into_iter());
-        at_homes(&reading.view.map, &keys, |shard, keys| shard.expect_keys(keys.iter().copied()));
-    }
-
-    /// Visits the shard of each of a read's keys.
-    fn homes(placement: &Placement, read: &Read<'_>, mut visit: impl FnMut(ShardId)) {
-        match read {
-            Read::Page(Stream::Tag(_) | Stream::Search(_), _) => {}
-            Read::Tweet { id, .. }
-            | Read::Thread { id, .. }
-            | Read::Page(Stream::Replies(id), _)
-            | Read::Roll { roll: Roll::Likers(id) | Roll::Reposters(id), .. } => {
-                visit(placement.of_id(*id))
-            }
-            Read::Tweets { ids, .. } => ids.iter().for_each(|&id| visit(placement.of_id(id))),
-            Read::Page(Stream::User(user) | Stream::Friends(user) | Stream::Mentions(user), _)
-            | Read::Follows { user, .. }
-            | Read::Roll { roll: Roll::Users(user, _) | Roll::Likes(user), .. }
-            | Read::UserInfo(user)
-            | Read::StreamInfo(user) => visit(placement.of_name(user)),
-            Read::Page(Stream::List(key), _)
-            | Read::ListIds(key, _)
-            | Read::ListLen(key)
-            | Read::Get(key) => {
-                visit(placement.of_name(key));
-            }
-            Read::MultiGet(keys) | Read::Exists(keys) => {
-                keys.iter().for_each(|key| visit(placement.of_name(key)))
-            }
-        }
+        expect_users(map, users.into_iter());
+        at_homes(map, &keys, |shard, keys| shard.expect_keys(keys.iter().copied()));
+        at_homes(map, &tweets, Shard::expect_tweets);
     }
 
     /// Writes nothing to `out` if it fails.
@@ -175,6 +152,10 @@ impl Service {
                 out.integer(view.ask(placement.of_name(key), query::ListLen { key }).await??)
             }
             Read::MultiGet(ref keys) => self.strings(reading, keys, out).await?,
+            Read::Exists(ref keys) if let [key] = keys[..] => {
+                let query = query::Exists { keys: vec![key] };
+                out.integer(view.ask(placement.of_name(key), query).await?);
+            }
             Read::Exists(ref keys) => {
                 let queries = placement
                     .by_home(keys.iter().copied())
@@ -217,9 +198,42 @@ impl Service {
     }
 }
 
+/// Visits the first `most` of the users, keys and tweets that a read names.
+#[inline]
+fn subjects<'r>(read: &Read<'r>, most: usize, mut visit: impl FnMut(Subject<'r>)) {
+    match *read {
+        Read::Page(Stream::Tag(_) | Stream::Search(_), _) => {}
+        Read::Tweet { id, .. }
+        | Read::Thread { id, .. }
+        | Read::Page(Stream::Replies(id), _)
+        | Read::Roll { roll: Roll::Likers(id) | Roll::Reposters(id), .. } => {
+            visit(Subject::Tweet(id))
+        }
+        Read::Tweets { ref ids, .. } => {
+            ids.iter().take(most).copied().map(Subject::Tweet).for_each(visit)
+        }
+        Read::Page(Stream::User(user) | Stream::Friends(user) | Stream::Mentions(user), _)
+        | Read::Follows { user, .. }
+        | Read::Roll { roll: Roll::Users(user, _) | Roll::Likes(user), .. }
+        | Read::UserInfo(user)
+        | Read::StreamInfo(user) => visit(Subject::User(user)),
+        Read::Page(Stream::List(key), _)
+        | Read::ListIds(key, _)
+        | Read::ListLen(key)
+        | Read::Get(key) => visit(Subject::Key(key)),
+        Read::MultiGet(ref keys) | Read::Exists(ref keys) => {
+            keys.iter().take(most).copied().map(Subject::Key).for_each(visit)
+        }
+    }
+}
+
+fn homes(placement: &Placement, read: &Read<'_>, mut visit: impl FnMut(ShardId)) {
+    subjects(read, usize::MAX, |subject| visit(placement.home(subject)));
+}
+
 pub(super) fn expect_users<'u>(map: &Map, users: impl Iterator<Item = &'u str>) {
     let home = |user| (map.placement.of_name(user), user);
-    at_homes(map, &users.map(home).collect::<SmallVec<[_; 16]>>(), Shard::expect_users);
+    at_homes(map, &users.map(home).collect::<Few<_>>(), Shard::expect_users);
 }
 
 /// Shows each replica on this node those of `items` that live there.
@@ -227,7 +241,7 @@ fn at_homes<T: Copy>(map: &Map, items: &[(ShardId, T)], visit: impl Fn(&Shard, &
     let homes: ShardSet = items.iter().map(|item| item.0).collect();
     for replica in homes.iter().filter_map(|home| map.replica(home)) {
         let own = items.iter().filter(|item| item.0 == replica.id()).map(|item| item.1);
-        visit(&replica.read(), &own.collect::<SmallVec<[T; 16]>>());
+        visit(&replica.read(), &own.collect::<Few<T>>());
     }
 }
 

@@ -10,10 +10,7 @@ use crate::{
     cluster::{Chase, Ops},
     codec,
     layout::{Epoch, Placement, ShardId},
-    store::{
-        op::{Answer, Op},
-        parcel::Subject,
-    },
+    store::op::{Answer, Op},
 };
 
 /// By shard, an answer for each of its ops.
@@ -69,12 +66,11 @@ impl Service {
                     answer(nth, error.into());
                     continue;
                 }
-                let home = placement.home(match &op {
-                    Op::DeleteKeys(keys) => Subject::Key(keys[0]),
-                    op => op.subject().expect("a command's op has one"),
-                });
-                plan.add(home, &op);
-                sent.push((home, nth, op));
+                let planned = match &op {
+                    Op::DeleteKeys(keys) => plan.add(placement.of_name(keys[0]), &op),
+                    op => plan.add_at_home(&placement, op),
+                };
+                sent.push((planned.homes[0], nth, op));
             }
             let write = async |(home, ops)| (home, self.cluster.write(home, ops).await);
             let writes = plan.into_ops(&placement).map(write).collect::<Vec<_>>();

@@ -7,8 +7,8 @@ use roostdb_protocol::{
     command::{Tie, Write},
 };
 
-use super::subjects::links;
-use crate::store::op::Targets;
+use super::subjects::{Subject, links};
+use crate::{store::op::Targets, timeline::Reading};
 
 /// The tweets whose plans a write can change.
 #[derive(Default)]
@@ -22,7 +22,7 @@ impl Touched {
     /// Notes `write`, unless planning it must wait for the writes so far to be done.
     pub fn admits(&mut self, write: &Write<'_>) -> bool {
         let mut read = reads(write).into_iter().flatten();
-        // An unrepost that turns out to name a repost ends its run then.
+        // Unreposts are cut apart only if `unreposts_a_repost`.
         let all = self.all || (self.reposts && !is_unrepost(write));
         if read.any(|id| all || self.ids.contains(&id)) {
             return false;
@@ -36,6 +36,17 @@ impl Touched {
         }
         true
     }
+}
+
+/// An earlier unrepost of the run may be about to delete the repost that this write names. Only a
+/// read can tell, so it is asked while the run is planned.
+pub async fn unreposts_a_repost(
+    reading: &Reading<'_>,
+    write: &Write<'_>,
+    last: &mut Option<(Id, Subject)>,
+) -> bool {
+    let Write::Repost { id, adds: false, .. } = *write else { return false };
+    !Subject::recall(reading, id, last).await.is_ok_and(|subject| subject.id == id)
 }
 
 fn is_unrepost(write: &Write<'_>) -> bool {

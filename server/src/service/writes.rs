@@ -12,9 +12,8 @@ use super::{
     Service,
     plan::{Plan, Planned},
     reads::expect_users,
-    subjects::Subject,
     submit::add_up,
-    touched::Touched,
+    touched::{Touched, unreposts_a_repost},
 };
 use crate::{
     cluster::{Chase, DEADLINE, is_moved},
@@ -55,14 +54,7 @@ impl Service {
             }
             let mut last = None;
             for &write in writes {
-                // An earlier unrepost may be about to delete the repost that this one names.
-                if let Write::Repost { id, adds: false, .. } = *write
-                    && !commands.is_empty()
-                    && Subject::recall(&reading, id, &mut last)
-                        .await
-                        .ok()
-                        .is_none_or(|it| it.id != id)
-                {
+                if !commands.is_empty() && unreposts_a_repost(&reading, write, &mut last).await {
                     break;
                 }
                 commands.push(self.plan(&reading, write, &mut last, &mut plan).await);

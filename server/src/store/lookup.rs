@@ -5,6 +5,7 @@ use roostdb_protocol::{
     Id,
     resp::{Talk, TweetRef},
 };
+use smallvec::SmallVec;
 
 use super::{
     Found, Shard, Touches,
@@ -72,6 +73,15 @@ impl Shard {
         found
     }
 
+    /// A hint that these tweets, or the rolls of those who reacted to them, are about to be read.
+    pub fn expect_tweets(&self, ids: &[Id]) {
+        ids.iter().for_each(|&id| self.tweets.prefetch_slot(Hash::of(id)));
+        let has_reactions = |id: &&Id| self.tweets.prefetch_body(Hash::of(**id)).has_reactions;
+        let reacted_to: SmallVec<[&Id; GROUP]> = ids.iter().filter(has_reactions).collect();
+        reacted_to.iter().for_each(|id| self.reactions.prefetch_slot(id));
+        reacted_to.iter().for_each(|id| self.reactions.prefetch_row(id));
+    }
+
     /// The users for whom a tweet has `liked` or `reposted`.
     pub fn reactors(&self, id: Id) -> impl Iterator<Item = &str> {
         let reactions = self.reactions.get(&id).into_iter();
@@ -93,7 +103,7 @@ impl Shard {
 
     fn talk<'a>(&'a self, record: Record<'a>, viewer: Option<&str>) -> Box<Talk<'a>> {
         let reactions = record.has_reactions.then(|| self.reactions.get(&record.id)).flatten();
-        let links = record.links().map(|links| self.amend(links, reactions)).unwrap_or_default();
+        let links = record.shown_links().map(|it| self.amend(it, reactions)).unwrap_or_default();
         let mut talk = Box::new(Talk {
             reply_to: links.reply_to,
             reply_to_user: links.reply_to_user,

@@ -192,7 +192,7 @@ impl Shard {
         self.keys.prefetch(keys);
     }
 
-    /// The same for these users' streams.
+    /// The same for these users.
     pub fn expect_users(&self, users: &[&str]) {
         self.users.prefetch(&self.names.find_all(users));
     }

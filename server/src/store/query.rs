@@ -141,6 +141,15 @@ queries! {
         _ => shard.reactions.get(id)?.reply_to,
     };
 
+    /// What a live tweet is a repost of.
+    Original { id: Id } -> Option<Id>,
+    reads |query| std::slice::from_ref(&query.id),
+    |shard| shard.links(&shard.tweets.get(*id).live()?)?.repost_of;
+
+    /// Whether the user has any mute, or any block either way.
+    HidesAnyone<'a> { user: &'a str } -> bool,
+    |shard| shard.user(user).is_some_and(User::hides_anyone);
+
     /// Those whom the user follows and has not muted.
     Heard<'a> { user: &'a str } -> Vec<CompactString>,
     |shard| shard.user(user).map_or_else(Vec::new, |user| shard.spell(user.heard()));

@@ -47,6 +47,14 @@ impl<'a> Record<'a> {
             .and_then(|links| codec::decode(links).ok())
     }
 
+    /// The same without the mentions, which come last and are in no reply.
+    #[inline]
+    pub fn shown_links(&self) -> Option<Links<'a>> {
+        let bytes = Some(self.links).filter(|links| !links.is_empty())?;
+        let (reply_to, reply_to_user, quote_of, repost_of) = codec::decode(bytes).ok()?;
+        Some(Links { reply_to, reply_to_user, quote_of, repost_of, mentions: Vec::new() })
+    }
+
     fn has_time(&self) -> bool {
         self.time_ms != self.id.parts().time_ms
     }

@@ -100,6 +100,12 @@ impl User {
         })
     }
 
+    pub fn hides_anyone(&self) -> bool {
+        self.social().is_some_and(|Social { mutes, blocks, blocked_by, .. }| {
+            [mutes, blocks, blocked_by].iter().any(|roll| !roll.is_empty())
+        })
+    }
+
     /// A copy with other numbers for names, and with no followers.
     pub fn renamed(&self, mut number: impl FnMut(u32) -> u32) -> Self {
         let social = self.social().map(|social| Social {
@@ -211,11 +217,14 @@ impl Users {
         place
     }
 
-    /// Starts loading what a post by each of these users will change.
+    /// Starts loading what most commands on each of these users touch.
     pub fn prefetch(&self, names: &[Option<NameNo>]) {
-        let streams = || names.iter().filter_map(|&name| Some(&self.get(name?)?.stream));
-        streams().for_each(prefetch_all);
-        streams().for_each(|stream| stream.recent().prefetch_newest());
+        let users = || names.iter().filter_map(|&name| self.get(name?));
+        users().for_each(prefetch_all);
+        for user in users() {
+            user.stream.recent().prefetch_newest();
+            user.social().inspect(|&social| prefetch_all(social));
+        }
     }
 
     /// The window's part of the union of these users' streams, highest first.
@@ -224,7 +233,10 @@ impl Users {
             .filter_map(|name| Some(&self.get(name)?.stream))
             .inspect(|&stream| prefetch_all(stream))
             .collect();
-        streams.iter().for_each(|stream| stream.recent().prefetch_newest());
+        match window.highest {
+            Id::MAX => streams.iter().for_each(|stream| stream.recent().prefetch_newest()),
+            _ => streams.iter().for_each(|stream| stream.recent().prefetch_page()),
+        }
         let mut ids = Vec::with_capacity(window.count);
         if let [only] = streams[..] {
             only.read(window, &mut ids);

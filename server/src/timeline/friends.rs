@@ -35,7 +35,7 @@ impl Reading<'_> {
     pub(super) async fn friend_ids(&self, user: &str, window: Window) -> Result<Vec<Id>, Error> {
         let mut ids = Vec::with_capacity(window.count);
         let lookup = match self.lists_serve().await {
-            true => self.lists.read().lists.read(user, window, &mut ids),
+            true => self.lists.read_for(user).lists.read(user, window, &mut ids),
             false => Lookup::Merge,
         };
         if lookup == Lookup::Covered { &LIST_HITS } else { &LIST_MISSES }.add_one();
@@ -54,7 +54,7 @@ impl Reading<'_> {
         if let Lookup::Build(depth) = lookup {
             self.build(user, depth).await;
             let mut ids = Vec::new();
-            if self.lists.read().lists.read(user, window, &mut ids) == Lookup::Covered {
+            if self.lists.read_for(user).lists.read(user, window, &mut ids) == Lookup::Covered {
                 return Ok(ids);
             }
         }

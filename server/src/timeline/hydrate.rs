@@ -15,7 +15,7 @@ use crate::{
     layout::ShardId,
     store::{
         Found, Shard, Source,
-        query::{self, unpack_tweets},
+        query::{self, Original, unpack_tweets},
     },
 };
 
@@ -146,8 +146,7 @@ impl Reading<'_> {
 
     /// The tweet that acting on `id` acts on: itself, or a repost's original.
     pub async fn subject(&self, id: Id) -> Result<Id, Error> {
-        let original = |found: &[Found<TweetRef<'_>>]| found[0].as_ref().live()?.repost_of();
-        Ok(self.with_tweets(&[id], Sight::BARE, original).await?.unwrap_or(id))
+        Ok(self.view.ask(self.view.placement().of_id(id), Original { id }).await?.unwrap_or(id))
     }
 
     async fn fetch(

@@ -4,26 +4,32 @@
 //! have been fanned out. It may hold deleted IDs too, which reads filter.
 
 mod authors;
+mod fan_out;
 mod memo;
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::{
+    collections::VecDeque,
+    sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
+};
 
 use compact_str::CompactString;
 use parking_lot::Mutex;
 use roostdb_protocol::{Id, Window};
 use tokio::sync::watch;
 
-pub use self::memo::{Front, Recall};
 use self::{
     authors::{Author, Sweep},
+    fan_out::{Begun, Wide},
     memo::Memo,
 };
-use crate::store::collections::{CappedList, Hash, Index, prefetch};
+pub use self::{
+    fan_out::Push,
+    memo::{Front, Recall},
+};
+use crate::store::collections::{CappedList, Hash, Index};
 
 /// A page, and two ahead.
 const FIRST_DEPTH: usize = 60;
-/// How many readers ahead a fan-out starts loading a list's entries, and twice that its header.
-const AHEAD: usize = 8;
 
 pub struct Lists {
     readers: Vec<Reader>,
@@ -35,6 +41,10 @@ pub struct Lists {
     /// Slots of dropped lists, which authors may refer to until a sweep has passed.
     dropped: Vec<u32>,
     sweep: Option<Sweep>,
+    begun: Option<Begun>,
+    /// The oldest first.
+    spreading: VecDeque<Wide>,
+    wide_readers: usize,
     live_links: usize,
     dead_links: usize,
     last_ticket: u64,
@@ -104,7 +114,7 @@ pub enum Lookup {
 }
 
 impl Lists {
-    pub fn new(cap: u32) -> Self {
+    pub fn new(cap: u32, wide_readers: usize) -> Self {
         Self {
             readers: Vec::new(),
             by_reader: Index::default(),
@@ -113,6 +123,9 @@ impl Lists {
             free: Vec::new(),
             dropped: Vec::new(),
             sweep: None,
+            begun: None,
+            spreading: VecDeque::new(),
+            wide_readers,
             live_links: 0,
             dead_links: 0,
             last_ticket: 0,
@@ -127,8 +140,11 @@ impl Lists {
 
     /// Drops every list. Gives the old ones, for the caller to free outside its lock.
     pub fn clear(&mut self) -> Self {
-        let fresh =
-            Self { last_ticket: self.last_ticket, now: self.now, ..Self::new(self.cap as u32) };
+        let fresh = Self {
+            last_ticket: self.last_ticket,
+            now: self.now,
+            ..Self::new(self.cap as u32, self.wide_readers)
+        };
         std::mem::replace(self, fresh)
     }
 
@@ -150,6 +166,7 @@ impl Lists {
             + self.by_reader.memory()
             + self.by_author.memory()
             + self.owned_bytes
+            + self.mark_bytes()
             + self.memo_bytes.load(Relaxed)
     }
 
@@ -217,6 +234,7 @@ impl Lists {
         self.readers[slot] =
             Reader { name: user.into(), read_at: self.now.into(), ..Reader::default() };
         self.by_reader.insert(Hash::of(user), slot as u64);
+        self.unmark(slot);
         slot
     }
 
@@ -268,47 +286,5 @@ impl Lists {
         self.hand = sample.last().map_or(0, |&(_, slot)| slot + 1);
         let idlest = sample.into_iter().min().filter(|&(read_at, _)| read_at <= idle_since);
         idlest.map(|(_, slot)| self.drop_slot(slot)).is_some()
-    }
-
-    /// Adds or removes `id` in up to `most` of the lists of the first `left` of an author's readers,
-    /// the last first. Gives how many it did, and how many are left. A sweep in between moves
-    /// readers only towards the front, so none is missed.
-    pub fn fan_out(
-        &mut self,
-        author: &str,
-        id: Id,
-        adds: bool,
-        left: usize,
-        most: usize,
-    ) -> (usize, usize) {
-        let Some(at) = self.find_author(author) else { return (0, 0) };
-        let all = &self.authors[at].readers;
-        let end = left.min(all.len());
-        let slots = &all[end.saturating_sub(most)..end];
-        slots.iter().take(2 * AHEAD).for_each(|&slot| prefetch(&self.readers[slot as usize]));
-        for (nth, &slot) in slots.iter().enumerate() {
-            if let Some(&far) = slots.get(nth + 2 * AHEAD) {
-                prefetch(&self.readers[far as usize]);
-            }
-            if let Some(&near) = slots.get(nth + AHEAD) {
-                self.readers[near as usize].list.prefetch_newest();
-            }
-            let reader = &mut self.readers[slot as usize];
-            if !adds || reader.list.newest() > Some(id) {
-                reader.version = reader.version.wrapping_add(1);
-            }
-            if reader.is_watched && adds {
-                (reader.is_watched, reader.bell) = (false, None);
-            }
-            if !adds {
-                reader.list.remove(id);
-            } else if id >= reader.floor
-                && let Some(Id(fallen)) = reader.list.insert(id)
-            {
-                // A dropped list has no room, so every ID falls off it.
-                reader.floor = Id(fallen.saturating_add(1));
-            }
-        }
-        (slots.len(), end - slots.len())
     }
 }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::{DEADLINE, View},
     meters::LIST_HITS,
-    store::query::{self, ListPage, Mentions, Merge, Search},
+    store::query::{self, HidesAnyone, ListPage, Mentions, Merge, Search},
 };
 
 /// What the reads of one run share.
@@ -40,7 +40,7 @@ impl<'a> Reading<'a> {
     /// The entries in a reader's friend list on this node.
     pub async fn list_len(&self, user: &str) -> usize {
         self.lists_serve().await;
-        self.lists.read().lists.list_len(user)
+        self.lists.read_for(user).lists.list_len(user)
     }
 
     #[inline]
@@ -62,16 +62,16 @@ impl<'a> Reading<'a> {
             stream => stream,
         };
         let rules = Rules::of(stream, options.viewer);
-        let (window, form) = (options.window, Form::of(rules, options));
-        // A friend stream's candidates are by nobody whom its reader has muted or blocked.
+        let (window, form) = (options.window, Form::of(stream, rules, options));
         let mut may_be_plain =
-            rules.viewer == rules.reader && !options.no_replies && !options.no_reposts;
+            !options.no_replies && !options.no_reposts && !self.may_veil(rules).await?;
         let mut recall = None;
         if let Some(reader) = rules.reader
             && self.lists_serve().await
         {
             let is_usual = may_be_plain && window == Window::newest(window.count);
-            let front = is_usual.then(|| self.lists.read().lists.front(reader, window.count));
+            let front =
+                is_usual.then(|| self.lists.read_for(reader).lists.front(reader, window.count));
             if let Some(Front { ids, originals_from, is_judged }) = front.flatten() {
                 LIST_HITS.add_one();
                 let (ids, originals) = (&ids[..window.count], &ids[originals_from..]);
@@ -83,7 +83,7 @@ impl<'a> Reading<'a> {
                 }
                 may_be_plain = false;
             }
-            recall = self.lists.read().lists.recall(reader);
+            recall = self.lists.read_for(reader).lists.recall(reader);
         }
         if may_be_plain && !recall.as_ref().is_some_and(|recall| recall.is_chatty) {
             let ids = self.ids(stream, window).await?;
@@ -93,6 +93,18 @@ impl<'a> Reading<'a> {
             }
         }
         Box::pin(self.sift(stream, rules, options, recall, out)).await
+    }
+
+    #[inline]
+    async fn may_veil(&self, rules: Rules<'_>) -> Result<bool, Error> {
+        match rules.viewer {
+            // A friend stream's candidates are by nobody whom its reader has muted or blocked.
+            viewer if viewer == rules.reader => Ok(false),
+            Some(user) if rules.reader.is_none() => {
+                self.view.ask(self.view.placement().of_name(user), HidesAnyone { user }).await
+            }
+            _ => Ok(true),
+        }
     }
 
     async fn sift(
@@ -110,7 +122,7 @@ impl<'a> Reading<'a> {
             let ids: Vec<Id> = page.iter().map(|entry| entry.id).collect();
             let mut originals = Vec::with_capacity(page.len());
             originals.extend(page.iter().filter_map(|entry| entry.repost_of()));
-            if self.write_page(&ids, &originals, Form::of(rules, options), out).await? {
+            if self.write_page(&ids, &originals, Form::of(stream, rules, options), out).await? {
                 return Ok(());
             }
             // Something on the page was deleted after it was judged.

@@ -267,7 +267,7 @@ impl Reading<'_> {
         let window = Window { lowest, oldest: true, ..Window::newest(count) };
         let (window, mut ids) = (window.below(*end.ids.iter().max()?), Vec::new());
         let is_listed = self.lists_serve().await
-            && self.lists.read().lists.read(user, window, &mut ids) == Lookup::Covered;
+            && self.lists.read_for(user).lists.read(user, window, &mut ids) == Lookup::Covered;
         let limit = limit(&ids, count);
         is_listed
             .then(|| (ids.into_iter().rev().filter(|&id| from.is_due(end, id)).collect(), limit))

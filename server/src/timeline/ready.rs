@@ -1,4 +1,4 @@
-//! Copies of the tweets on the newest friend pages, as the bytes that a reply has for them.
+//! Copies of the tweets on the newest pages of friends, tags and replies, as reply bytes.
 //!
 //! Many readers are sent the same few recent tweets, and a copy needs no lookup and no formatting.
 //! Before a run of reads uses any, it drops the copies of the tweets that its shards have touched
@@ -11,13 +11,9 @@
 //! A repost's reply stops where its original's begins. A copy has no `liked` or `reposted`, so it is
 //! not for a viewer whose print is among those of the users who have done either.
 
-use std::sync::{
-    PoisonError,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Buf;
-use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 use roostdb_protocol::{
     Id,
     resp::{Replies, TweetRef, Version},
@@ -26,6 +22,7 @@ use smallvec::SmallVec;
 
 use crate::{
     cluster::Cluster,
+    lock::ReadMostly,
     store::{
         Shard, Source, TouchMark,
         collections::{Hash, Index, prefetch_bytes},
@@ -50,7 +47,8 @@ const REPLY: u8 = 1;
 const REPOST: u8 = 2;
 
 pub struct Ready {
-    copies: ShardedLock<Copies>,
+    /// It is taken before any shard's lock.
+    copies: ReadMostly<Copies>,
     is_full: AtomicBool,
     most_bytes: usize,
 }
@@ -97,21 +95,11 @@ pub fn is_worth_a_copy(tweet: &TweetRef<'_>) -> bool {
 impl Ready {
     pub fn new(max_memory: usize) -> Self {
         let most_bytes = MOST_BYTES.min(max_memory / PARTS_OF_LIMIT);
-        Self { copies: ShardedLock::default(), is_full: false.into(), most_bytes }
-    }
-
-    #[inline]
-    fn read(&self) -> ShardedLockReadGuard<'_, Copies> {
-        self.copies.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// It is taken before any shard's lock.
-    fn write(&self) -> ShardedLockWriteGuard<'_, Copies> {
-        self.copies.write().unwrap_or_else(PoisonError::into_inner)
+        Self { copies: ReadMostly::default(), is_full: false.into(), most_bytes }
     }
 
     pub fn memory(&self) -> usize {
-        let copies = self.read();
+        let copies = self.copies.read();
         copies.bytes.len() + copies.index.memory()
     }
 
@@ -120,10 +108,10 @@ impl Ready {
         let map = cluster.map();
         let replicas = || map.layout.shard_ids().map(|shard| map.replica(shard));
         let ends = || replicas().map(|replica| replica.map(|it| it.read().touches().end()));
-        if ends().eq(self.read().marks.iter().copied().map(Some)) {
+        if ends().eq(self.copies.read().marks.iter().copied().map(Some)) {
             return;
         }
-        let mut copies = self.write();
+        let mut copies = self.copies.write();
         let (old, mut new) = (std::mem::take(&mut copies.marks), Vec::new());
         let mut is_exact = replicas().count() == old.len();
         for (nth, replica) in replicas().flatten().enumerate() {
@@ -144,8 +132,8 @@ impl Ready {
     /// Called now and then, which bounds both the cost of refilling and the life of deleted text.
     pub fn tidy(&self, cluster: &Cluster, needs_memory: bool) {
         if needs_memory || self.is_full.load(Relaxed) {
-            self.empty(&mut self.write());
-        } else if !self.read().bytes.is_empty() {
+            self.empty(&mut self.copies.write());
+        } else if !self.copies.read().bytes.is_empty() {
             self.catch_up(cluster);
         }
     }
@@ -165,7 +153,7 @@ impl Ready {
         plain_only: bool,
         out: &mut Replies,
     ) -> Vec<Gap> {
-        let (copies, version, viewer) = (self.read(), out.version, viewer.map(print));
+        let (copies, version, viewer) = (self.copies.read(), out.version, viewer.map(print));
         let mut hashes =
             SmallVec::<[Hash; 32]>::from_elem(Hash::default(), ids.len() + originals.len());
         let (own, of_originals) = hashes.split_at_mut(ids.len());
@@ -209,11 +197,11 @@ impl Ready {
             return;
         }
         {
-            let copies = self.read();
+            let copies = self.copies.read();
             ids.retain(|&id| copies.find(id, version).is_none());
         }
         if !ids.is_empty()
-            && let Ok(mut copies) = self.copies.try_write()
+            && let Some(mut copies) = self.copies.try_write()
         {
             let (map, room) = (cluster.map(), self.most_bytes - copies.bytes.len());
             copies.bytes.reserve_exact(room);

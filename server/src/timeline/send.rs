@@ -2,6 +2,7 @@
 
 use roostdb_protocol::{
     Error, Id, PageOptions,
+    command::Stream,
     resp::{Replies, TweetRef},
 };
 
@@ -24,8 +25,9 @@ pub struct Form<'a> {
 
 impl<'a> Form<'a> {
     #[inline]
-    pub fn of(rules: Rules<'a>, options: PageOptions<'_>) -> Self {
-        let is_recent = rules.reader.is_some() && options.window.highest == Id::MAX;
+    pub fn of(stream: Stream<'_>, rules: Rules<'a>, options: PageOptions<'_>) -> Self {
+        let is_shared = matches!(stream, Stream::Friends(_) | Stream::Tag(_) | Stream::Replies(_));
+        let is_recent = is_shared && options.window.highest == Id::MAX;
         Self { rules, ids_only: options.ids_only, plain_only: false, is_recent }
     }
 

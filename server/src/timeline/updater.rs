@@ -2,30 +2,33 @@
 //!
 //! All of it happens in short steps under one write lock, so a push needs no lock of its own. A
 //! read that finds the updater a little behind takes a few steps for it. One that finds it far
-//! behind, as after a post to a million warm readers, merges instead of waiting.
+//! behind merges instead of waiting.
 
 use std::{
     collections::VecDeque,
     io,
     sync::{
-        Arc, PoisonError,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
 
 use compact_str::CompactString;
-use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 use tokio::{
     sync::Notify,
     task::{JoinSet, yield_now},
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{lists::Lists, ready::Ready};
+use super::{
+    lists::{Lists, Push},
+    ready::Ready,
+};
 use crate::{
     cluster::{Cluster, Pressure, View},
     layout::{Epoch, MAX_SHARDS, ShardId},
+    lock::{ReadGuard, ReadMostly, WriteGuard},
     store::{Change, FeedBatch, query::FeedFrom},
 };
 
@@ -34,7 +37,7 @@ const STEP: usize = 4096;
 /// What finding an author costs, in pushes.
 const EVENT_COST: usize = 8;
 /// The most steps that one run of reads takes for the updater.
-const HELPED_STEPS: usize = 32;
+const HELPED_STEPS: usize = 64;
 const BATCH_EVENTS: usize = 1024;
 /// How long a read waits for events that are on their way from a peer.
 const REMOTE_WAIT: Duration = Duration::from_millis(3);
@@ -44,10 +47,11 @@ const IDLE_SECONDS_NEAR_LIMIT: u32 = 5 * 60;
 
 pub struct FriendLists {
     cluster: Arc<Cluster>,
-    inner: ShardedLock<Inner>,
-    /// By shard: every event before this position is in the lists.
+    inner: ReadMostly<Inner>,
+    /// By shard: every event before this position is in the lists, or is marked as owed to them.
     done: Vec<AtomicU64>,
     advanced: Notify,
+    has_wide: Notify,
     pub(super) ready: Ready,
 }
 
@@ -58,8 +62,6 @@ pub(super) struct Inner {
     /// None of those events is of a later one.
     pub epoch: Epoch,
     backlog: VecDeque<(ShardId, CompactString, Change)>,
-    /// How many readers the first event of the backlog has yet to reach.
-    left: usize,
 }
 
 pub struct ListUsage {
@@ -79,20 +81,23 @@ impl FriendLists {
         };
         let fetched: Vec<u64> = map.layout.shard_ids().map(start).collect();
         let done = (0..MAX_SHARDS).map(|nth| fetched.get(nth).map_or(0, |&it| it).into()).collect();
-        let lists = Lists::new(cluster.settings.stream_cap);
-        let inner = ShardedLock::new(Inner {
-            lists,
-            fetched,
-            epoch,
-            backlog: VecDeque::new(),
-            left: usize::MAX,
-        });
+        let lists =
+            Lists::new(cluster.settings.stream_cap, cluster.settings.thresholds.wide_readers);
+        let inner = ReadMostly::new(Inner { lists, fetched, epoch, backlog: VecDeque::new() });
         let ready = Ready::new(cluster.settings.max_memory);
-        Arc::new(Self { cluster, inner, done, advanced: Notify::new(), ready })
+        Arc::new(Self {
+            cluster,
+            inner,
+            done,
+            advanced: Notify::new(),
+            has_wide: Notify::new(),
+            ready,
+        })
     }
 
     pub fn spawn(self: &Arc<Self>, tasks: &mut JoinSet<io::Result<()>>) {
         tasks.spawn(self.clone().follow_all());
+        tasks.spawn(self.clone().spread());
         tasks.spawn(self.clone().tidy());
     }
 
@@ -101,12 +106,25 @@ impl FriendLists {
     }
 
     #[inline]
-    pub(super) fn read(&self) -> ShardedLockReadGuard<'_, Inner> {
-        self.inner.read().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn read(&self) -> ReadGuard<'_, Inner> {
+        self.inner.read()
     }
 
-    pub(super) fn write(&self) -> ShardedLockWriteGuard<'_, Inner> {
-        self.inner.write().unwrap_or_else(PoisonError::into_inner)
+    /// For reading this user's list, which then has every event that is `done`.
+    #[inline]
+    pub(super) fn read_for(&self, user: &str) -> ReadGuard<'_, Inner> {
+        loop {
+            let inner = self.read();
+            if !inner.lists.is_owed(user) {
+                return inner;
+            }
+            drop(inner);
+            self.write().lists.collect(user);
+        }
+    }
+
+    pub(super) fn write(&self) -> WriteGuard<'_, Inner> {
+        self.inner.write()
     }
 
     pub fn usage(&self) -> ListUsage {
@@ -116,7 +134,8 @@ impl FriendLists {
                 map.replica(shard).map_or(self.fetched(shard), |replica| replica.feed_end());
             known.saturating_sub(self.done(shard))
         });
-        let (lag, copies, inner) = (lag.sum(), self.ready.memory(), self.read());
+        let (lag, copies, inner) = (lag.sum::<u64>(), self.ready.memory(), self.read());
+        let lag = lag + inner.lists.spreading() as u64;
         ListUsage { readers: inner.lists.len(), bytes: inner.lists.memory() + copies, lag }
     }
 
@@ -220,7 +239,7 @@ impl FriendLists {
 
     fn enqueue(&self, shard: ShardId, batch: FeedBatch) {
         let mut guard = self.write();
-        let Inner { lists, fetched, epoch, backlog, left } = &mut *guard;
+        let Inner { lists, fetched, epoch, backlog } = &mut *guard;
         fetched.resize(fetched.len().max(shard.index() + 1), 0);
         *epoch = batch.tenure.max(*epoch);
         let position = &mut fetched[shard.index()];
@@ -235,7 +254,6 @@ impl FriendLists {
         *position = batch.start;
         let stale = lists.clear();
         backlog.clear();
-        *left = usize::MAX;
         for (done, &fetched) in self.done.iter().zip(&*fetched) {
             done.store(fetched, Ordering::Release);
         }
@@ -243,15 +261,15 @@ impl FriendLists {
         self.cluster.env.disk.spawn(Box::new(move || drop(stale)));
     }
 
-    /// Gives `None` once the backlog is empty, and else how many readers the event in hand has left.
+    /// Gives `None` once the backlog is empty, and else how many pushes the event in hand has left.
     fn step(&self) -> Option<usize> {
-        let Inner { lists, backlog, left, .. } = &mut *self.write();
+        let Inner { lists, backlog, .. } = &mut *self.write();
         let mut budget = STEP;
         while budget > EVENT_COST {
             let (shard, user, change) = backlog.front()?;
-            let (pushed, unreached) = match *change {
-                Change::Added(id) => lists.fan_out(user, id, true, *left, budget),
-                Change::Removed(id) => lists.fan_out(user, id, false, *left, budget),
+            let (pushed, left) = match *change {
+                Change::Added(id) => lists.fan_out(user, Push { id, adds: true }, budget),
+                Change::Removed(id) => lists.fan_out(user, Push { id, adds: false }, budget),
                 Change::RepostsChanged => {
                     lists.epoch += 1;
                     (0, 0)
@@ -261,16 +279,27 @@ impl FriendLists {
                     (0, 0)
                 }
             };
-            if unreached > 0 {
-                *left = unreached;
-                return Some(unreached);
+            if left > 0 {
+                return Some(left);
+            }
+            if lists.spreading() > 0 {
+                self.has_wide.notify_one();
             }
             budget = budget.saturating_sub(pushed + EVENT_COST);
-            *left = usize::MAX;
             self.done[shard.index()].fetch_add(1, Ordering::Release);
             backlog.pop_front();
         }
         Some(0)
+    }
+
+    async fn spread(self: Arc<Self>) -> io::Result<()> {
+        loop {
+            self.has_wide.notified().await;
+            while self.read().lists.spreading() > 0 {
+                self.write().lists.spread(STEP);
+                yield_now().await;
+            }
+        }
     }
 
     /// Keeps the lists' clock, and frees memory: first that of idle readers, and when the node is

@@ -33,6 +33,11 @@ impl Roost {
         Self::start(program, cores, CLUSTER_NODES, Some(format!("--shards={shards}"))).await
     }
 
+    /// A connection to the first node.
+    pub async fn open(&self) -> Result<Connection> {
+        Connection::open(self.nodes[0].address).await
+    }
+
     /// A field of `INFO` on each node.
     pub async fn info(&self, field: &str) -> Result<Vec<u64>> {
         let read = async |node: &Server| -> Result<u64> {
@@ -80,7 +85,7 @@ impl Roost {
             return Ok(vec![SlotRange::ALL]);
         }
         let addresses: Vec<SocketAddr> = self.nodes.iter().map(|node| node.address).collect();
-        let mut connection = Connection::open(addresses[0]).await?;
+        let mut connection = self.open().await?;
         SlotRange::parse_all(connection.call(&["CLUSTER", "SLOTS"]).await?, &addresses)
     }
 

@@ -50,11 +50,6 @@ impl Workload {
         self.users
     }
 
-    /// How many edges the whole graph has.
-    pub fn edges(&self) -> u64 {
-        u64::from(self.users) * u64::from(self.following)
-    }
-
     /// The distinct others whom `user` follows: the same ones on every call.
     pub fn following(&self, user: u32) -> Vec<u32> {
         let mut rng = SmallRng::seed_from_u64(self.seed.rotate_left(32) ^ u64::from(user));

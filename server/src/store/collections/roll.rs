@@ -143,9 +143,12 @@ impl<M: Member> Roll<M> {
         let end = if cursor == 0 { self.members.len() } else { self.count_before(cursor) };
         let mut live =
             (0..end.min(self.live_end as usize)).rev().filter(|&at| self.members[at] != M::HOLE);
-        let taken: Vec<usize> = live.by_ref().take(count).collect();
-        let next = live.next().and(taken.last()).map_or(0, |&at| self.serial(at));
-        (taken.into_iter().map(|at| self.members[at]).collect(), next)
+        let (mut taken, mut last) = (Vec::with_capacity(count.min(self.len())), None);
+        for at in live.by_ref().take(count) {
+            taken.push(self.members[at]);
+            last = Some(at);
+        }
+        (taken, live.next().and(last).map_or(0, |at| self.serial(at)))
     }
 
     fn history(&self) -> (&[u64], u64) {

@@ -3,8 +3,10 @@
 //! First the IDs are merged, which gives every tweet its new doc. Then the keys are, and a list
 //! too long for one slice is written in stretches of docs.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::bits::partition_point;
 use super::candidates::{List, Source};
 use super::ids::IdsWriter;
 use super::limits::MAX_FAN_IN;
@@ -35,6 +37,10 @@ struct Input {
     run: Arc<Run>,
     /// The new doc of each doc numbered so far.
     new_docs: Vec<Doc>,
+    /// These docs all move up by `shift`, so they need no look at `new_docs`, which is mostly out of
+    /// the cache. Unless runs overlap, that is all of them.
+    steady: Range<Doc>,
+    shift: Doc,
     next_id: Option<u64>,
     entry: Option<Entry>,
 }
@@ -59,6 +65,8 @@ impl Merge {
             RunWriter::new(docs, total(|run| run.keys), with_room(total(|run| run.entries.len())));
         let input = |run: Arc<Run>| Input {
             new_docs: Vec::with_capacity(run.docs()),
+            steady: 0..0,
+            shift: 0,
             next_id: Some(run.highest),
             entry: run.next_entry(None),
             run,
@@ -114,6 +122,9 @@ impl Merge {
             input.new_docs.push(self.numbered as Doc);
             let next = input.new_docs.len();
             input.next_id = (next < input.run.docs()).then(|| input.run.id(next as Doc));
+            if input.next_id.is_none() {
+                input.find_steady();
+            }
         }
         self.numbered += 1;
     }
@@ -148,7 +159,11 @@ impl Merge {
             };
             let from = if list.next_doc == 0 { 0 } else { old_doc(list.next_doc) };
             let to = if is_last { Doc::MAX } else { old_doc(end) };
-            let renumber = |old: Posting| posting(input.new_docs[doc_of(old) as usize], old);
+            let (steady, shift) = (input.steady.clone(), input.shift);
+            let renumber = |old: Posting| match doc_of(old) {
+                doc if steady.contains(&doc) => posting(doc + shift, old),
+                doc => posting(input.new_docs[doc as usize], old),
+            };
             let own = input.run.postings(entry);
             let (span, seam) = (own.span(from..to), filled);
             if self.postings.len() < seam + span.len() {
@@ -172,6 +187,13 @@ impl Merge {
 }
 
 impl Input {
+    fn find_steady(&mut self) {
+        let (docs, shift_of) = (self.new_docs.len(), |doc: usize| self.new_docs[doc] - doc as Doc);
+        let shift = shift_of(docs / 2);
+        let first_from = |least| partition_point(0..docs, |doc| shift_of(doc) < least) as Doc;
+        (self.steady, self.shift) = (first_from(shift)..first_from(shift + 1), shift);
+    }
+
     fn next_key(&self) -> u64 {
         self.entry.map_or(NO_KEY, |entry| entry.key)
     }

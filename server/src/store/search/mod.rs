@@ -37,7 +37,6 @@ mod tests;
 mod text;
 
 pub use index::Index;
-pub use limits::{MAX_QUERY_BYTES, MAX_QUERY_TERMS, MAX_QUERY_WORDS};
 pub use page::Window;
 pub use purge::Purge;
 pub use query::{Query, QueryError};

@@ -65,7 +65,8 @@ impl Index {
     pub fn finish_purge(&mut self, Purge { stack, run, ids, rest }: Purge) {
         let stack = &mut *self.stacks_mut()[stack];
         if stack.replace(&run, rest) {
-            for id in &ids {
+            // A tweet that moved away and came back is in two runs.
+            for id in ids.iter().filter(|&&id| !stack.runs.iter().any(|run| run.has(id))) {
                 stack.purging.remove(id);
             }
         }

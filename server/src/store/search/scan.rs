@@ -56,17 +56,13 @@ pub enum Wanted {
 /// The work that a search may still do, in units of roughly a nanosecond.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
-    left: u64,
+    pub(super) left: u64,
     pub(super) step: u64,
 }
 
 impl Budget {
     pub fn new(work: u64) -> Budget {
         Budget { left: work, step: STEP_WORK }
-    }
-
-    pub fn left(&self) -> u64 {
-        self.left
     }
 }
 

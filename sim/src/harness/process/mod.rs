@@ -91,6 +91,10 @@ impl Server {
         status_bytes(self.pid(), "VmRSS:")
     }
 
+    pub fn peak_bytes(&self) -> Result<u64> {
+        status_bytes(self.pid(), "VmHWM:")
+    }
+
     /// Repeats `attempt` until it succeeds, for as long as the server lives.
     pub async fn eventually<T>(&self, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
         let deadline = Instant::now() + PATIENCE;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rand::prelude::*;
 
 use super::super::keys::{Analyzer, hash_of};
-use super::super::limits::STEP_WORK;
+use super::super::limits::{MAX_QUERY_BYTES, MAX_QUERY_TERMS, MAX_QUERY_WORDS, STEP_WORK};
 use super::super::*;
 use super::Shard;
 
@@ -207,6 +207,18 @@ fn a_tweet_that_moves_away_and_comes_back_outlasts_a_purge() {
 }
 
 #[test]
+fn a_purge_takes_a_tweet_out_of_every_run_that_has_it() {
+    let mut shard = Shard::tiny(3, 8);
+    (0..10).for_each(|id| shard.add(id, "ann", "#tag"));
+    shard.delete(1);
+    shard.index.revive(1);
+    shard.add(1, "ann", "#tag");
+    shard.delete(1);
+    shard.purge();
+    assert!(shard.index.stacks().iter().all(|stack| stack.runs.iter().all(|run| !run.has(1))));
+}
+
+#[test]
 fn a_long_stretch_of_deleted_tweets_is_passed_in_steps() {
     let mut shard = large_shard();
     shard.tweets.retain(|id, _| !(5..39_995).contains(id));
@@ -301,9 +313,9 @@ fn a_page_costs_little_and_a_fruitless_scan_pauses_and_ends() {
     let (mut search, mut budget) =
         (Search::new(&fruitless, Window::newest(20)), Budget::new(20 * STEP_WORK));
     let outcome = loop {
-        let before = budget.left();
+        let before = budget.left;
         let outcome = search.step(&shard.index, &shard, &mut budget);
-        assert!(before - budget.left() < STEP_WORK * 3 / 2);
+        assert!(before - budget.left < STEP_WORK * 3 / 2);
         if outcome != Ok(None) {
             break outcome;
         }
