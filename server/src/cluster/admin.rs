@@ -1,12 +1,12 @@
 //! What `roostdb cluster` asks of a node. A request only writes its goal into the layout. The
 //! shards do the work, so it goes on whatever becomes of the command or of the node that it asked.
 
-use std::{collections::BTreeSet, io, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
 use roostdb_protocol::{Code, Error};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::time::sleep;
 
 use super::{Cluster, calls::Call};
@@ -50,48 +50,56 @@ pub struct Report {
     pub down: BTreeSet<NodeId>,
 }
 
+/// Reads what `roostdb SUBCOMMAND` sends: the number of its format, and then a request.
+pub(super) fn decode_request<R: DeserializeOwned>(
+    mut bytes: &[u8],
+    format: u32,
+    subcommand: &str,
+) -> Result<R, Error> {
+    let known = codec::take::<u32>(&mut bytes).ok().filter(|&given| given == format);
+    known.and_then(|_| codec::decode(bytes).ok()).ok_or_else(|| {
+        Code::Err.because(format!(
+            "this is no request of this version's `roostdb {subcommand}`: run the one that the \
+             nodes run"
+        ))
+    })
+}
+
 impl Cluster {
-    pub async fn administer(&self, mut request: &[u8]) -> Result<Bytes, Error> {
-        let format = codec::take::<u32>(&mut request).ok().filter(|&format| format == FORMAT);
-        let request = format.and_then(|_| codec::decode(request).ok()).ok_or_else(|| {
-            Code::Err.because("this is no request of this version's `roostdb cluster`: run the one that the nodes run")
-        })?;
-        let (layout, down) = match request {
-            Request::Survey => (self.layout(), self.silent_nodes(&self.layout()).await),
-            _ => (self.latest_layout().await?, BTreeSet::new()),
-        };
-        let layout = match request {
-            Request::Nothing | Request::Survey => layout,
-            Request::Remove(node) if node.index() < layout.nodes.len() => {
-                self.require_leaders(layout.hosted_by(node)).await?;
-                let down = self.silent_nodes(&layout).await;
-                self.amend(|layout| layout.remove(node, &down)).await?
+    pub async fn administer(&self, request: &[u8]) -> Result<Bytes, Error> {
+        let mut down = BTreeSet::new();
+        let layout = match decode_request(request, FORMAT, "cluster")? {
+            Request::Nothing => self.latest_layout().await?,
+            Request::Survey => {
+                let layout = self.layout();
+                down = self.silent_nodes(&layout).await;
+                layout
             }
-            Request::AddShard { shard, cluster } if cluster < layout.clusters.len() => {
-                let down = self.silent_nodes(&layout).await;
-                self.amend(|layout| layout.add_shard(shard, cluster, &down)).await?
+            Request::Remove(node) => {
+                self.require_leaders(self.latest_layout().await?.hosted_by(node)).await?;
+                self.amend_after_survey(|layout, down| layout.remove(node, down)).await?
             }
-            Request::Rebalance => {
-                let down = self.silent_nodes(&layout).await;
-                let begin = |layout: &mut Layout| match down.first() {
-                    Some(&node) if !layout.is_rebalancing => Err(format!(
-                        "{} does not answer: start or remove it first",
-                        layout.addr(node)
-                    )),
-                    _ => {
-                        layout.is_rebalancing = true;
-                        Ok(())
-                    }
-                };
-                self.amend(begin).await?
+            Request::AddShard { shard, cluster } => {
+                self.amend_after_survey(|layout, down| layout.add_shard(shard, cluster, down))
+                    .await?
             }
+            Request::Rebalance => self.amend_after_survey(Layout::begin_rebalance).await?,
             Request::MoveSlots { from, to, count, epoch } => {
-                self.require_leaders(layout.shard_ids()).await?;
+                self.require_leaders(self.latest_layout().await?.shard_ids()).await?;
                 self.amend(|layout| layout.move_slots(from, to, count, epoch)).await?
             }
-            _ => return Err(Code::Err.because("there is no such node or cluster")),
         };
         Ok(codec::encode(&Report { by: self.me, layout: (*layout).clone(), down }))
+    }
+
+    /// `change` is told which nodes do not answer.
+    async fn amend_after_survey(
+        &self,
+        change: impl Fn(&mut Layout, &BTreeSet<NodeId>) -> Result<(), String>,
+    ) -> Result<Arc<Layout>, Error> {
+        let layout = self.latest_layout().await?;
+        let down = self.silent_nodes(&layout).await;
+        self.amend(|layout| change(layout, &down)).await
     }
 
     pub(super) async fn require_leaders(
@@ -147,18 +155,5 @@ impl Cluster {
             }
             sleep(self.settings.heartbeat).await;
         }
-    }
-
-    /// A founder's zone is in no layout until it says so.
-    pub(super) async fn name_zone(self: Arc<Self>) -> io::Result<()> {
-        let Some(zone) = &self.settings.zone else { return Ok(()) };
-        self.founded.wait().await;
-        while self.layout().nodes[self.me.index()].zone.as_ref() != Some(zone) {
-            match self.amend(|layout| layout.name_zone(self.me, zone)).await {
-                Err(error) if error.code == Code::Err => return Err(io::Error::other(error)),
-                _ => sleep(self.settings.heartbeat).await,
-            }
-        }
-        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use roostdb_protocol::{Code, Error};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Cluster, calls::Call};
+use super::{Cluster, admin::decode_request, calls::Call};
 use crate::{
     codec,
     disk::snapshot::{Part, Stored},
@@ -71,12 +71,8 @@ fn moving() -> Error {
 }
 
 impl Cluster {
-    pub async fn back_up(self: &Arc<Self>, mut request: &[u8]) -> Result<Bytes, Error> {
-        let format = codec::take::<u32>(&mut request).ok().filter(|&format| format == FORMAT);
-        let request = format.and_then(|_| codec::decode(request).ok()).ok_or_else(|| {
-            Code::Err.because("this is no request of this version's `roostdb backup`: run the one that the nodes run")
-        })?;
-        match request {
+    pub async fn back_up(self: &Arc<Self>, request: &[u8]) -> Result<Bytes, Error> {
+        match decode_request(request, FORMAT, "backup")? {
             Request::Take => Ok(codec::encode(&self.take_cut().await?)),
             Request::KeepFrom { token, first } => {
                 self.keep_cuts(token, first);

@@ -4,6 +4,7 @@
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
+use roostdb_protocol::Code;
 use tokio::time::{Instant, sleep};
 
 use super::Cluster;
@@ -48,6 +49,19 @@ impl Cluster {
             }
             replica.found(&founders).await;
         }
+    }
+
+    /// A founder's zone is in no layout until it says so.
+    pub(super) async fn name_zone(self: Arc<Self>) -> io::Result<()> {
+        let Some(zone) = &self.settings.zone else { return Ok(()) };
+        self.founded.wait().await;
+        while self.layout().nodes[self.me.index()].zone.as_ref() != Some(zone) {
+            match self.amend(|layout| layout.name_zone(self.me, zone)).await {
+                Err(error) if error.code == Code::Err => return Err(io::Error::other(error)),
+                _ => sleep(self.settings.heartbeat).await,
+            }
+        }
+        Ok(())
     }
 
     fn is_mate(&self, node: NodeId) -> bool {

@@ -74,6 +74,9 @@ impl Layout {
 
     /// Hands a node's replicas to the others of its cluster. `down` are those that do not answer.
     pub fn remove(&mut self, node: NodeId, down: &BTreeSet<NodeId>) -> Result<(), String> {
+        if node.index() >= self.nodes.len() {
+            return Err(format!("there is no node {node}"));
+        }
         let (addr, cluster) = (self.addr(node).to_owned(), self.cluster_of(node));
         let hosted: Vec<ShardId> = self.hosted_by(node).collect();
         self.nodes[node.index()].is_removed = true;
@@ -104,7 +107,9 @@ impl Layout {
         cluster: usize,
         down: &BTreeSet<NodeId>,
     ) -> Result<(), String> {
-        if self.shards.get(shard.index()).is_some_and(|place| place.cluster == cluster) {
+        if cluster >= self.clusters.len() {
+            return Err(format!("there is no cluster {cluster}"));
+        } else if self.shards.get(shard.index()).is_some_and(|place| place.cluster == cluster) {
             return Ok(());
         } else if shard.index() != self.shards.len() {
             return Err("someone else is adding shards: run it again".to_owned());
@@ -129,6 +134,14 @@ impl Layout {
         replicas.sort_by_key(|seat| self.led_by(seat.node));
         self.shards[shard.index()] =
             ShardPlace { is_changing: true, ..ShardPlace::founded(cluster, replicas) };
+        Ok(())
+    }
+
+    pub fn begin_rebalance(&mut self, down: &BTreeSet<NodeId>) -> Result<(), String> {
+        if let Some(&node) = down.first().filter(|_| !self.is_rebalancing) {
+            return Err(format!("{} does not answer: start or remove it first", self.addr(node)));
+        }
+        self.is_rebalancing = true;
         Ok(())
     }
 
