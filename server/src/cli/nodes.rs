@@ -1,10 +1,10 @@
 //! Requests in this program's own encoding. If the node that was named fails, the others take its
 //! place.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use bytes::Bytes;
-use roostdb_client::{Client, Error, Options};
+use roostdb_client::{Client, Error, Options, ShardInfo};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::target::{Target, explain};
@@ -30,11 +30,7 @@ impl Nodes {
             Options { deadline: DEADLINE, silence: DEADLINE, retries: 0, ..target.options()? };
         let named = Client::for_node(&target.addr, options.clone());
         let shards = named.shards().await.map_err(explain)?;
-        let mut addrs: Vec<&str> =
-            shards.iter().flat_map(|shard| &shard.replicas).map(|addr| &addr[..]).collect();
-        addrs.sort_unstable();
-        addrs.dedup();
-        let others = addrs.into_iter().filter(|&addr| addr != target.addr);
+        let others = replica_addrs(&shards).into_iter().filter(|&addr| addr != target.addr);
         let others = others.map(|addr| Client::for_node(addr, options.clone()));
         Ok(Self { clients: [named].into_iter().chain(others).collect(), subcommand, format })
     }
@@ -60,4 +56,8 @@ impl Nodes {
             }
         }
     }
+}
+
+pub fn replica_addrs(shards: &[ShardInfo]) -> BTreeSet<&str> {
+    shards.iter().flat_map(|shard| &shard.replicas).map(|addr| &addr[..]).collect()
 }

@@ -9,6 +9,7 @@ use roostdb_client::{Client, Value};
 use super::reshape::Operator;
 use crate::cli::{
     announce,
+    nodes::replica_addrs,
     target::{Target, explain},
 };
 
@@ -48,10 +49,7 @@ async fn replicas_of(node: Client) -> anyhow::Result<BTreeMap<String, String>> {
 
 pub async fn status(node: &Client, target: &Target) -> anyhow::Result<()> {
     let shards = node.shards().await.map_err(explain)?;
-    let mut addrs: Vec<&str> =
-        shards.iter().flat_map(|shard| &shard.replicas).map(|addr| &addr[..]).collect();
-    addrs.sort_unstable();
-    addrs.dedup();
+    let addrs = replica_addrs(&shards);
     let options = target.options()?;
     let reach = |addr| {
         if addrs.len() == 1 { node.clone() } else { Client::for_node(addr, options.clone()) }
