@@ -186,6 +186,34 @@ fn rows_without_ids_sort_by_time_and_are_stored_once() {
 }
 
 #[test]
+fn no_row_is_taken_for_a_comment_an_end_mark_or_a_wrapper() {
+    let node = Node::start(&[]);
+    let import = |kind: &str, input: &str| run(&node.addr, &format!("import {kind} -"), input);
+    let said = import("tweets", "text,author,id\n#rust, at last,al,1\n").unwrap_err();
+    assert!(said.contains("line 2") && said.contains("expected 3 cells"), "{said}");
+    let inputs = [
+        ("tweets", "text,author,id\n\\.,al,2\n\\.\n"),
+        ("tweets", r#"{"id":3,"author":"al","body":"hi","data":{}}"#),
+        ("follows", r#"{"from":"al","to":"bo","data":[]}"#),
+        ("follows", r#"{"from":1,"to":1,"data":[{"from":"al","to":"cy"}]}"#),
+    ];
+    for (kind, input) in inputs {
+        assert!(import(kind, input).unwrap().starts_with("Imported 1 "), "{input}");
+    }
+    assert_eq!(roll(&mut node.connect(), "USER.FOLLOWING al"), ["cy", "bo"]);
+}
+
+#[test]
+fn the_parts_of_an_archive_may_meet_at_the_end_of_a_buffer() {
+    let node = Node::start(&[]);
+    let import = |input: &str| run(&node.addr, "import tweets - --author al", input);
+    let part = |id| format!(r#"window.YTD.tweets.part{id} = [{{"id_str":"{id}","text":"hi"}}]"#);
+    let padding = " ".repeat(64 * 1024 - part(1).len() - "win".len());
+    assert_eq!(import(&(part(1) + &padding + &part(2))).unwrap(), "Imported 2 tweets.");
+    assert!(import(&(part(1) + "window.YTD")).unwrap_err().contains("cut short"));
+}
+
+#[test]
 fn what_is_ambiguous_or_broken_names_its_line_and_cure() {
     let tweets = |rows: &str| format!("id,author,text,time\r\n\r\n{rows}").into_bytes();
     let cut_gzip = gzip(TWEETS)[..60].to_vec();

@@ -7,7 +7,7 @@ use roostdb_protocol::Shown;
 use serde_json::{Map, Value};
 
 use super::{
-    columns::{ByField, Columns, Field, Row},
+    columns::{ByField, Columns, Field, Kind, Row},
     input::MAX_RECORD_BYTES,
 };
 
@@ -61,14 +61,8 @@ pub fn read(
         let value: Value = serde_json::from_slice(&objects.bytes).map_err(|error| {
             anyhow!("line {line}: the object that starts here is not JSON in UTF-8: {error} of it")
         })?;
-        let wrapped = WRAPPERS.iter().filter_map(|wrapper| value.get(wrapper)).find(|inside| {
-            value.get("text").is_none() && (inside.is_object() || inside.is_array())
-        });
-        let items = match wrapped.unwrap_or(&value) {
-            Value::Array(items) => items,
-            item => std::slice::from_ref(item),
-        };
-        for item in items {
+        let wrapped = finder.wrapped(&value);
+        for item in items(wrapped.unwrap_or(&value)) {
             let object =
                 item.as_object().with_context(|| format!("line {line}: expected objects"))?;
             if object.keys().all(|key| NOTICES.contains(&key.as_str())) {
@@ -84,6 +78,10 @@ pub fn read(
     Ok(())
 }
 
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 /// Finds fields in objects, and remembers the last object's keys, which the next usually shares.
 struct Finder<'a> {
     columns: &'a Columns<'a>,
@@ -92,6 +90,26 @@ struct Finder<'a> {
 }
 
 impl Finder<'_> {
+    /// What `value` wraps. A row may have a column named `data`, and a page the keys `from` and
+    /// `to`, so names alone do not tell.
+    fn wrapped<'v>(&mut self, value: &'v Value) -> Option<&'v Value> {
+        let mut insides = WRAPPERS.iter().filter_map(|wrapper| value.get(wrapper));
+        let inside = insides.find(|inside| inside.is_object() || inside.is_array())?;
+        let is_wrapper = value.get("text").is_none()
+            && (items(inside).iter().any(|item| self.is_row(item)) || !self.is_row(value));
+        is_wrapper.then_some(inside)
+    }
+
+    fn is_row(&mut self, item: &Value) -> bool {
+        let Some(object) = item.as_object() else { return false };
+        let telling = match self.columns.kind {
+            Kind::Follows => [Field::Follower, Field::Followee],
+            Kind::Tweets => [Field::Author, Field::Text],
+        };
+        let cells = self.cells(item, object);
+        telling.iter().all(|&field| cells[field as usize].as_ref().is_some_and(|it| !it.is_empty()))
+    }
+
     fn cells<'v>(
         &mut self,
         item: &'v Value,
@@ -158,8 +176,11 @@ impl<R: BufRead> Objects<R> {
                 [b'[', ..] if !self.in_array => self.in_array = true,
                 [b']', ..] if self.in_array => self.in_array = false,
                 [b' ' | b'\t' | b'\r' | b',' | b';', ..] => {}
-                rest if rest.starts_with(SCRIPT) => {
+                // The buffer may end inside the word.
+                rest if rest.starts_with(SCRIPT) || SCRIPT.starts_with(rest) => {
                     self.reader.skip_until(b'=')?;
+                    let goes_on = !self.reader.fill_buf()?.is_empty();
+                    ensure!(goes_on, "the file ends before its array: is it cut short?");
                     continue;
                 }
                 rest => bail!("expected an object, and found {}", Shown(rest)),

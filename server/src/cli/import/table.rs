@@ -190,6 +190,8 @@ impl Layout {
         mut each: impl FnMut(&Row<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let header = self.header.as_ref().map(Record::cells);
+        // A text may start with a hashtag, and its row must not pass for a comment.
+        let starts_with_text = self.places[Field::Text as usize] == Some(0);
         let (mut records, mut record) = (Records::new(reader, self.syntax), Record::default());
         records.skip_to(self.first_line)?;
         while records.read(&mut record)? {
@@ -198,7 +200,9 @@ impl Layout {
             let is_header = header
                 .as_ref()
                 .is_some_and(|names| record.cell(0).trim() == names[0] && record.cells() == *names);
-            if is_header || (!fits && record.is_comment()) || record.cell(0) == r"\." {
+            let is_comment = record.is_comment() && !starts_with_text;
+            let ends_copy = record.width() == 1 && record.cell(0) == r"\.";
+            if is_header || (is_comment && !fits) || ends_copy {
                 continue;
             }
             let row = self.row(&record, fits).with_context(|| format!("line {}", record.line))?;
