@@ -2,17 +2,20 @@
 
 use std::{io, time::Duration};
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::{
     disk::roster::Roster,
-    env::Env,
+    env::{Env, Listener},
     layout::{Applicant, Identity, LONE, Layout, NodeId, Topology},
-    peer::{JoinError, Welcome, ask_to_join},
+    net,
+    peer::{JoinError, Welcome, answer_knock, ask_to_join},
     settings::Settings,
 };
 
 const ASK_AGAIN: Duration = Duration::from_millis(250);
+/// How long the sponsor may fail to reach this node: a new name takes a moment to resolve.
+const REACH_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub enum Membership {
@@ -113,29 +116,54 @@ fn mismatch(cause: &str) -> String {
     )
 }
 
-/// Asks until it is let in or refused. The identity is on disk, so a repeat gets the same place.
 pub(super) async fn join(
     env: &Env,
     settings: &Settings,
+    listener: &dyn Listener,
     applicant: Applicant,
 ) -> io::Result<Roster> {
-    let (sponsor, identity, mut told) = (&applicant.reached, applicant.identity, String::new());
-    let Welcome { founding, layout } = loop {
-        match ask_to_join(env, settings.peer_key().unwrap_or_default(), applicant.clone()).await {
-            Ok(welcome) => break welcome,
-            Err(JoinError::Refused(cause)) => {
-                return Err(io::Error::other(format!("{sponsor} refuses this node: {cause}")));
-            }
-            Err(JoinError::Unanswered(cause)) if cause != told => {
-                tracing::info!(peer = sponsor, "waiting to join: {cause}");
-                told = cause;
-            }
-            Err(JoinError::Unanswered(_)) => {}
+    let (sponsor, identity) = (&applicant.reached, applicant.identity);
+    let answer_knocks = async {
+        loop {
+            tokio::spawn(answer_knock(net::accept(listener).await.0));
         }
-        sleep(ASK_AGAIN).await;
     };
+    let answer = tokio::select! {
+        biased;
+        answer = apply(env, settings, &applicant) => answer,
+        never = answer_knocks => never,
+    };
+    let Welcome { founding, layout } = answer
+        .map_err(|cause| io::Error::other(format!("{sponsor} refuses this node: {cause}")))?;
     let me = layout.nodes.iter().position(|node| node.identity == Some(identity));
     let me = me.ok_or_else(|| io::Error::other(format!("{sponsor} gave this node no place")))?;
     let founder = Roster::unfounded(identity, NodeId(me as u32), founding);
     Ok(Roster { layout, sponsor: Some(sponsor.clone()), founded: true, ..founder })
+}
+
+/// Asks until it is let in or refused. The identity is on disk, so a repeat gets the same place.
+async fn apply(env: &Env, settings: &Settings, applicant: &Applicant) -> Result<Welcome, String> {
+    let (mut told, mut unreached_since) = (String::new(), None);
+    loop {
+        let secret = settings.peer_key().unwrap_or_default();
+        let cause = match ask_to_join(env, secret, applicant.clone()).await {
+            Ok(welcome) => return Ok(welcome),
+            Err(JoinError::Refused(cause)) => return Err(cause),
+            Err(JoinError::Unreached(cause)) => {
+                if unreached_since.get_or_insert_with(Instant::now).elapsed() > REACH_PATIENCE {
+                    return Err(cause);
+                }
+                cause
+            }
+            Err(JoinError::Unanswered(cause)) => {
+                unreached_since = None;
+                cause
+            }
+        };
+        if cause != told {
+            tracing::info!(peer = applicant.reached, "waiting to join: {cause}");
+            told = cause;
+        }
+        sleep(ASK_AGAIN).await;
+    }
 }

@@ -63,11 +63,11 @@ impl Node {
         };
         let ((log, flusher), mut listener) = (offload(disk, open).await?, None);
         if let (Membership::Joiner { sponsor, addr, cluster }, true) = (membership, is_new) {
-            // A node that could not listen would be given replicas all the same.
-            let bound = listener.insert(bind(&env, &listen).await?).addr();
-            let (addr, zone) = (addr.unwrap_or(bound.to_string()), settings.zone.clone());
+            let bound = &**listener.insert(bind(&env, &listen).await?);
+            let (addr, zone) = (addr.unwrap_or(bound.addr().to_string()), settings.zone.clone());
             let applicant = Applicant { identity, addr, cluster, zone, reached: sponsor };
-            let (joined, own_disk) = (join(&env, &settings, applicant).await?, env.disk.clone());
+            let joined = join(&env, &settings, bound, applicant).await?;
+            let own_disk = env.disk.clone();
             roster = offload(disk, move || joined.save(&*own_disk).map(|()| joined)).await?;
         }
         let (mut tasks, mut flushing) = (JoinSet::new(), JoinSet::new());

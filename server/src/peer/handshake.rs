@@ -25,12 +25,12 @@ use crate::{
     layout::{Applicant, Identity, Layout, NodeId},
 };
 
-const DEADLINE: Duration = Duration::from_millis(1500);
+pub(super) const DEADLINE: Duration = Duration::from_millis(1500);
 /// Room for two layouts of the largest deployment.
 const MAX_HELLO_BYTES: usize = 1 << 20;
 /// What a peer sends first.
 pub const KNOCK: &[u8; 6] = b"PEER\r\n";
-const ACCEPTED: &[u8; 5] = b"+OK\r\n";
+pub(super) const ACCEPTED: &[u8; 5] = b"+OK\r\n";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Hello {
@@ -78,7 +78,7 @@ pub enum DialError {
 }
 
 pub struct Doorman {
-    env: Env,
+    pub(super) env: Env,
     me: NodeId,
     identity: Identity,
     pub founding: Layout,

@@ -1,14 +1,19 @@
-//! How a new node gets its place in the layout: from any node that has one, its sponsor.
+//! How a new node gets its place in the layout: from any node that has one, its sponsor. The
+//! sponsor first knocks at the newcomer's address, since one that no peer can reach would be given
+//! replicas all the same.
 
 use std::{io, time::Duration};
 
 use roostdb_protocol::{Code, Error};
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::timeout,
+};
 
 use super::{
     Doorman,
-    handshake::{Hello, Purpose, Refusal, knock, receive, send},
+    handshake::{self, ACCEPTED, Hello, KNOCK, Purpose, Refusal, knock, receive, send},
 };
 use crate::{
     env::{Env, Socket},
@@ -30,6 +35,8 @@ type Verdict = Result<Result<Welcome, Error>, Refusal>;
 pub enum JoinError {
     /// Asking again may help.
     Unanswered(String),
+    /// The sponsor got no answer at the address that this node gave.
+    Unreached(String),
     Refused(String),
 }
 
@@ -46,6 +53,9 @@ pub async fn ask_to_join(
     match timeout(DEADLINE, asking).await.map_err(io::Error::from).flatten() {
         Ok(Ok(Ok(welcome))) => Ok(welcome),
         Ok(Ok(Err(error))) if error.code == Code::Err => Err(JoinError::Refused(error.message)),
+        Ok(Ok(Err(error))) if error.code == Code::NotFound => {
+            Err(JoinError::Unreached(error.message))
+        }
         Ok(Ok(Err(error))) => Err(JoinError::Unanswered(error.to_string())),
         Ok(Err(refusal)) => Err(JoinError::Refused(refusal.cause)),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
@@ -55,7 +65,30 @@ pub async fn ask_to_join(
     }
 }
 
+/// All that a node does for a caller until it has joined.
+pub async fn answer_knock(mut socket: Socket) -> io::Result<()> {
+    let answering = async {
+        let mut first = [0; KNOCK.len()];
+        socket.read_exact(&mut first).await?;
+        if first == *KNOCK {
+            socket.write_all(ACCEPTED).await?;
+        }
+        socket.flush().await
+    };
+    timeout(handshake::DEADLINE, answering).await?
+}
+
 impl Doorman {
+    pub(super) async fn reach(&self, Applicant { addr, .. }: &Applicant) -> Result<(), Error> {
+        let knocked = timeout(handshake::DEADLINE, knock(&self.env, addr)).await;
+        knocked.map_err(io::Error::from).flatten().map(drop).map_err(|error| {
+            Code::NotFound.because(format!(
+                "it cannot be reached at {addr}: {error}. Open the way there, or say where peers \
+                 reach it with --advertise HOST:PORT"
+            ))
+        })
+    }
+
     pub(super) async fn welcome(
         &self,
         socket: &mut Socket,

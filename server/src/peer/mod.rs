@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use self::link::Link;
 pub use self::{
     handshake::{DialError, Doorman, KNOCK},
-    joining::{JoinError, Welcome, ask_to_join},
+    joining::{JoinError, Welcome, answer_knock, ask_to_join},
     link::{Connection, Reply},
     serve::{Handler, serve},
     time::AgreedTime,

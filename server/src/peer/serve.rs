@@ -37,7 +37,10 @@ pub async fn serve(peers: &Peers, mut socket: Socket, handler: Arc<dyn Handler>)
     let (caller, mut inbound) = match peers.doorman.admit(&mut socket).await? {
         Caller::Peer(node, inbound) => (node, inbound),
         Caller::Applicant(applicant) => {
-            let layout = handler.sponsor(applicant).await;
+            let layout = match peers.doorman.reach(&applicant).await {
+                Ok(()) => handler.sponsor(applicant).await,
+                Err(unreached) => Err(unreached),
+            };
             return peers.doorman.welcome(&mut socket, layout).await;
         }
     };

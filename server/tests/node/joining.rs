@@ -43,6 +43,25 @@ fn a_node_that_cannot_join_is_told_why() {
 }
 
 #[test]
+fn a_node_that_cannot_be_reached_is_refused_until_its_address_is_put_right() {
+    let sponsor = Node::start(&[]);
+    // It never answers, as behind a firewall.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let wrong = silent.local_addr().unwrap().to_string();
+    let mut node = joiner(&sponsor, &["--advertise", &wrong]);
+    let refusal = node.refusal();
+    assert!(refusal.contains(&format!("cannot be reached at {wrong}")), "{refusal}");
+    assert!(refusal.contains("--advertise"), "{refusal}");
+    assert!(!cluster(&sponsor, &["status"]).contains(&wrong));
+
+    node.flags.truncate(2);
+    node.spawn();
+    eventually("it has joined", || {
+        cluster(&sponsor, &["status"]).contains(&node.addr).then_some(())
+    });
+}
+
+#[test]
 fn a_sponsor_of_another_version_is_named_as_such() {
     let later = TcpListener::bind("127.0.0.1:0").unwrap();
     let sponsor = Node::new(&later.local_addr().unwrap().to_string(), &[]);

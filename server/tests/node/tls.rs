@@ -14,7 +14,7 @@ use roostdb_client::{
 };
 use tempfile::TempDir;
 
-use crate::common::{Deployment, Node, eventually, roostdb};
+use crate::common::{Deployment, Node, eventually, free_ports, roostdb};
 
 /// A new authority, and a certificate from it.
 struct Certificates(TempDir);
@@ -87,6 +87,18 @@ fn a_cluster_replicates_and_serves_over_tls() {
     eventually("the post", || run(1, "cli TWEET.POST alice sealed KEY once").ok());
     assert!(eventually("the page", || run(2, "cli STREAM.FRIENDS bob").ok()).contains("sealed"));
     eventually("equal replicas", || run(2, "cluster verify").ok());
+}
+
+#[test]
+fn a_node_joins_over_tls() {
+    let certificates = Certificates::new("127.0.0.1");
+    let sponsor = certificates.node();
+    let mut joiner = Node::new(&format!("127.0.0.1:{}", free_ports(1)), &["--join", &sponsor.addr]);
+    joiner.flags.extend(sponsor.flags.clone());
+    joiner.spawn();
+    eventually("it has joined", || {
+        certificates.run(&sponsor, "cluster status").ok().filter(|it| it.contains(&joiner.addr))
+    });
 }
 
 #[test]
