@@ -22,7 +22,11 @@ impl<'a> Roost<'a> {
         let rows = corpus.rows();
         let mut index = Index::default();
         let ((), time) = cpu_time(|| {
-            rows.iter().for_each(|&(id, author, text)| index.add(id, author, text));
+            // A node merges in the background. Here that is part of the time.
+            for some in rows.chunks(1000) {
+                some.iter().for_each(|&(id, author, text)| index.add(id, author, text));
+                index.merge_all();
+            }
             Ok(())
         })?;
         Ok(Roost { corpus, index, time })
@@ -38,6 +42,7 @@ impl<'a> Roost<'a> {
                 Ok(())
             })?;
             longest = longest.max(time);
+            index.merge_all();
         }
         let (frozen, freezing) = cpu_time(|| Ok(index.freeze()))?;
         let mut saved = Vec::new();

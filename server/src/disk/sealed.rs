@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::{damaged, from_later_version};
-use crate::env::{Disk, File};
+use crate::env::{Disk, File, give_way};
 
 const MAGIC: &[u8; 7] = b"roostdb";
 const VERSION: u8 = 1;
@@ -22,6 +22,8 @@ const BLOCK_HEADER_BYTES: usize = 8;
 const BLOCK_BYTES: usize = 256 * 1024;
 /// A long file is synced in steps, as the log's syncs queue behind whatever the disk is writing.
 const SYNC_BYTES: u64 = 4 << 20;
+/// About 100 µs of making the bytes.
+const PAUSE_BYTES: usize = 32 * 1024;
 const TEMPORARY: &str = ".tmp";
 
 /// Writes a file under a temporary name, syncs it and renames it. The caller syncs the directory.
@@ -134,6 +136,9 @@ impl Write for Writer {
             self.end_block()?;
         }
         let taken = bytes.len().min(BLOCK_HEADER_BYTES + BLOCK_BYTES - self.block.len());
+        if self.block.len() % PAUSE_BYTES + taken >= PAUSE_BYTES {
+            give_way();
+        }
         self.block.extend_from_slice(&bytes[..taken]);
         Ok(taken)
     }

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Disk, File, Job, spill::Spills};
+use super::{Disk, File, Job, gentle, spill::Spills};
 
 /// A data directory, private to its owner and locked against other processes.
 pub struct Directory {
@@ -85,6 +85,8 @@ impl Disk for Directory {
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
+        // It is freed when this is dropped.
+        let _open = self.open(name);
         let path = self.path.join(name);
         fs::remove_file(&path).map_err(at(&path))
     }
@@ -110,22 +112,43 @@ impl Disk for Directory {
         tokio::task::spawn_blocking(job);
     }
 
-    /// Only Linux has a priority for each thread. None may raise its own again, so the job has a
-    /// thread to itself.
-    #[cfg(target_os = "linux")]
     fn spawn_gently(&self, job: Job) {
-        /// About a tenth of a busy core, so that the job ends under any load.
-        const NICENESS: i32 = 10;
-        std::thread::spawn(|| {
-            _ = rustix::process::nice(NICENESS);
-            job();
-        });
+        gentle::spawn(job);
     }
 }
 
 struct Named {
     file: fs::File,
     path: PathBuf,
+}
+
+/// The last to close a removed file waits for it to be freed, some 10 ms for a log file. Neither the
+/// log nor an async thread should.
+#[cfg(target_os = "linux")]
+impl Drop for Named {
+    fn drop(&mut self) {
+        use std::{num::NonZero, os::unix::fs::MetadataExt};
+
+        use rustix::fs::{Advice, fadvise};
+
+        const STEP_BYTES: u64 = 512 * 1024;
+        if let Ok(about) = self.file.metadata()
+            && (about.nlink() == 0 && about.len() > STEP_BYTES)
+            && let Ok(file) = self.file.try_clone()
+        {
+            gentle::spawn(Box::new(move || {
+                for step in 0..about.len().div_ceil(STEP_BYTES) {
+                    _ = fadvise(
+                        &file,
+                        step * STEP_BYTES,
+                        NonZero::new(STEP_BYTES),
+                        Advice::DontNeed,
+                    );
+                    gentle::give_way();
+                }
+            }));
+        }
+    }
 }
 
 impl File for Named {

@@ -4,6 +4,7 @@
 
 mod clock;
 mod directory;
+mod gentle;
 mod spill;
 mod tcp;
 mod tls;
@@ -19,7 +20,7 @@ use rand::{
 };
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use self::{clock::SystemClock, directory::Directory, tcp::Tcp, tls::Tls};
+pub use self::{clock::SystemClock, directory::Directory, gentle::give_way, tcp::Tcp, tls::Tls};
 
 #[derive(Clone)]
 pub struct Env {
@@ -89,7 +90,7 @@ pub trait Disk: Send + Sync {
     fn release_spilled(&self) {}
     /// Runs a job away from the async threads.
     fn spawn(&self, job: Job);
-    /// The same for a long job that no client waits for. It gives way to all other work.
+    /// The same for a long job that no client waits for. It should [`give_way`].
     fn spawn_gently(&self, job: Job) {
         self.spawn(job);
     }

@@ -24,6 +24,7 @@ use crate::{
 
 /// Replies go out once they come to this, and when the requests in hand are done.
 const SEND_BYTES: usize = 128 * 1024;
+const USUAL_PAGE_BYTES: usize = 6 * 1024;
 /// How many reads start together: on one node to overlap their cache misses, and across nodes their
 /// round trips.
 const READS_TOGETHER: usize = 16;
@@ -33,13 +34,15 @@ pub struct Pipeline<'a> {
     pub session: Session,
     pub wire: Wire<'a>,
     out: Replies,
+    /// About the most that the requests in hand will put in `out`.
+    expected_bytes: usize,
 }
 
 type Parsed<'r> = Result<(Shape, Command<'r>), Error>;
 
 impl<'a> Pipeline<'a> {
     pub fn new(service: &'a Service, session: Session, wire: Wire<'a>) -> Self {
-        Self { service, out: Replies::new(session.version()), session, wire }
+        Self { service, out: Replies::new(session.version()), session, wire, expected_bytes: 0 }
     }
 
     /// If the `framing` is lost, its error follows the other replies and the connection closes.
@@ -54,6 +57,8 @@ impl<'a> Pipeline<'a> {
         let mut parsed: Vec<Parsed> = requests.iter().map(parse).collect();
         let mut next = if framing.is_ok() { Next::GoOn } else { Next::Close };
         parsed.extend(framing.err().map(Err));
+        let pages = parsed.iter().flatten().filter(|(shape, _)| *shape == Shape::Tweets).count();
+        self.expected_bytes = SEND_BYTES.min(pages * USUAL_PAGE_BYTES);
         let mut rest = &parsed[..];
         while let Some(first) = rest.first() {
             // Replies for people are laid out and sent one at a time.
@@ -132,7 +137,9 @@ impl<'a> Pipeline<'a> {
             }
             for read in together {
                 if self.out.bytes.capacity() == 0 {
+                    // A connection that waits for a write may have the spare one.
                     self.out.bytes = spare_buffer();
+                    self.out.bytes.reserve(self.expected_bytes);
                 }
                 if let Err(error) = service.read(&reading, read, &mut self.out).await {
                     self.out.error(&error);

@@ -28,7 +28,7 @@ use super::{
 use crate::{
     codec,
     disk::log::{Change, Log, Vote},
-    env::{Disk, offload},
+    env::{Disk, give_way, offload, offload_gently},
     layout::{Epoch, NodeId, Seat, ShardId},
     peer::Peers,
     store::{
@@ -172,9 +172,12 @@ impl Replica {
     }
 
     pub async fn do_chore(&self, chore: Chore) -> io::Result<()> {
-        let disk = self.shared.disk.clone();
-        let done =
-            offload(&*self.shared.disk, move || chore.run(&|bytes| disk.spill(bytes))).await?;
+        let (disk, can_wait) = (self.shared.disk.clone(), chore.can_wait());
+        let job = move || chore.run(&|bytes| disk.spill(bytes), &give_way);
+        let done = match can_wait {
+            true => offload_gently(&*self.shared.disk, job).await?,
+            false => offload(&*self.shared.disk, job).await?,
+        };
         self.rearrange(|shard| shard.finish(done));
         Ok(())
     }

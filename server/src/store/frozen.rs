@@ -107,6 +107,7 @@ impl Shard {
             for record in shard.tweets.iter() {
                 let text = String::from_utf8_lossy(record.text);
                 shard.index.add(record.id.0, shard.names.get(record.author), &text);
+                shard.index.merge_all();
             }
         }
         Ok(shard)

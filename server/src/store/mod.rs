@@ -37,10 +37,11 @@ mod users;
 
 use compact_str::CompactString;
 use roostdb_protocol::{Code, Error, Id, Shown, Slot, command::Side};
+use smallvec::SmallVec;
 
 use self::{
     allocator::Allocator,
-    collections::Table,
+    collections::{Table, prefetch},
     custody::Custody,
     feed::Feed,
     keys::Keys,
@@ -237,7 +238,9 @@ impl Shard {
     }
 
     fn spell(&self, members: impl IntoIterator<Item = u32>) -> Vec<CompactString> {
-        members.into_iter().map(|member| self.names.get(NameNo(member)).clone()).collect()
+        let names = members.into_iter().map(|member| self.names.get(NameNo(member)));
+        let names = SmallVec::<[_; 128]>::from_iter(names.inspect(|&name| prefetch(name)));
+        names.into_iter().cloned().collect()
     }
 
     pub fn usage(&self) -> Usage {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::{
     Segment, Shard,
-    search::{Purge, Spillable},
+    search::{Merge, Purge, Spillable},
     segment::{Move, OpenSegment, Spill},
 };
 
@@ -18,17 +18,24 @@ pub enum Chore {
     /// With the offsets of its deleted tweets.
     Compact(usize, Arc<Segment>, Vec<usize>),
     Purge(Box<Purge>),
+    Merge(Box<Merge>),
 }
 
 pub enum Done {
     Segment { number: usize, old: Arc<Segment>, new: Segment, moves: Option<Vec<Move>> },
     Run(Spillable, Bytes),
     Purge(Box<Purge>),
+    Merge(Box<Merge>),
 }
 
 impl Chore {
-    /// It blocks.
-    pub fn run(self, spill: Spill<'_>) -> io::Result<Done> {
+    /// Whether it may give way to all other work.
+    pub fn can_wait(&self) -> bool {
+        matches!(self, Self::Merge(merge) if !merge.is_overdue)
+    }
+
+    /// It blocks. One that can wait calls `pause` often.
+    pub fn run(self, spill: Spill<'_>, pause: &dyn Fn()) -> io::Result<Done> {
         Ok(match self {
             Self::SpillSegment(number, old) => {
                 Done::Segment { number, new: old.spilled(spill)?, old, moves: None }
@@ -38,6 +45,7 @@ impl Chore {
                 Done::Run(run, postings)
             }
             Self::Purge(purge) => Done::Purge(purge.run(spill)?.into()),
+            Self::Merge(merge) => Done::Merge(merge.run(pause).into()),
             Self::Compact(number, old, dead) => {
                 old.check(0..old.bytes().len())?;
                 let (kept, moves) = OpenSegment::compacted(old.bytes(), dead);
@@ -79,6 +87,10 @@ impl Shard {
         self.index.next_purge().map(|purge| Chore::Purge(purge.into()))
     }
 
+    pub fn next_to_merge(&self, level: u8) -> Option<Chore> {
+        self.index.next_merge(level).map(|merge| Chore::Merge(merge.into()))
+    }
+
     /// Deals with the open segment and the index's buffers, which may be sealed at any moment.
     pub fn begin_scrub(&mut self) {
         self.tweets.compact_open();
@@ -92,6 +104,7 @@ impl Shard {
                 self.tweets.replace(number, &old, new, moves)
             }
             Done::Purge(purge) => self.index.finish_purge(*purge),
+            Done::Merge(merge) => self.index.finish_merge(*merge),
             Done::Run(run, postings) => self.index.replace(&run, postings),
         }
     }

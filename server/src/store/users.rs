@@ -3,6 +3,7 @@
 use std::io;
 
 use roostdb_protocol::{Id, Window, command::Side};
+use smallvec::SmallVec;
 
 use super::{
     collections::{CowVec, Roll, prefetch_all},
@@ -229,7 +230,7 @@ impl Users {
 
     /// The window's part of the union of these users' streams, highest first.
     pub fn merge(&self, names: impl Iterator<Item = NameNo>, mut window: Window) -> Vec<Id> {
-        let streams: Vec<&UserStream> = names
+        let streams: SmallVec<[&UserStream; 128]> = names
             .filter_map(|name| Some(&self.get(name)?.stream))
             .inspect(|&stream| prefetch_all(stream))
             .collect();
@@ -243,12 +244,11 @@ impl Users {
             return ids;
         }
         let rank = |id: Id| if window.oldest { id.0 } else { !id.0 };
-        let mut heads: Vec<(Id, &UserStream)> = (streams.into_iter())
-            .filter_map(|stream| {
-                stream.read(Window { count: 1, ..window }, &mut ids);
-                ids.pop().map(|id| (id, stream))
-            })
-            .collect();
+        let mut heads: Vec<(Id, &UserStream)> = Vec::with_capacity(streams.len());
+        for &stream in &streams {
+            stream.read(Window { count: 1, ..window }, &mut ids);
+            heads.extend(ids.pop().map(|id| (id, stream)));
+        }
         // Only the streams with the best first IDs count, and nothing past the last of those.
         if let Some(last) = window.count.checked_sub(1).filter(|&last| last < heads.len()) {
             let (_, &mut (bound, _), _) =

@@ -9,7 +9,7 @@ use roostdb::{
     settings::{Settings, Thresholds},
     store::Usage,
 };
-use roostdb_client::{Client, Id};
+use roostdb_client::{Client, Id, Value};
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -63,6 +63,30 @@ async fn a_connection_that_has_not_logged_in_is_closed_after_thirty_seconds_howe
         ["", ""]
     );
     assert_eq!(ask(&mut slow, "PING").await, "+PONG\r\n");
+}
+
+#[tokio::test]
+async fn a_node_merges_the_runs_of_its_search_index() {
+    let (node, _home) = start(Settings::default()).await;
+    let client = Client::connect(&node.addr().to_string()).await.unwrap();
+    // Every second post fills the index's buffer, which makes runs for two merges.
+    let (text, mut ids) = ("a ".repeat(30_000), Vec::new());
+    for _ in 0..32 {
+        ids.insert(0, client.post("ann", &text).await.unwrap().to_string());
+    }
+    let map = node.service.cluster.map();
+    let is_due = || map.replicas().any(|replica| replica.read().next_to_merge(0).is_some());
+    for _ in 0..500 {
+        if is_due() {
+            skip(1).await;
+        }
+    }
+    assert!(!is_due());
+    let found = client.command(&["SEARCH", "a", "IDS", "COUNT", "99"]).await.unwrap();
+    assert_eq!(
+        found.value().unwrap(),
+        Value::Array(ids.iter().map(|id| Value::Bulk(id.as_bytes())).collect())
+    );
 }
 
 #[tokio::test]

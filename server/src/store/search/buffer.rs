@@ -126,8 +126,7 @@ impl Buffer {
         let mut list = vec![0; pairs.len()];
         for same_key in pairs.chunk_by(|a, b| a.0 == b.0) {
             let len = drop_repeats(same_key, &mut list);
-            run.open(same_key[0].0, len);
-            run.extend(&list[..len]);
+            run.add(same_key[0].0, &list[..len]);
         }
         Some(run.finish(0, ids.finish()))
     }

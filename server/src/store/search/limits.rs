@@ -25,18 +25,11 @@ pub struct Shape {
     pub buffer_tweets: usize,
     /// How many runs of one level merge into a run of the next.
     pub fan_in: usize,
-    /// Merging waits until it is owed this many postings, so that it runs with a warm cache.
-    pub merge_slice: usize,
 }
 
 impl Default for Shape {
     fn default() -> Shape {
-        Shape {
-            buffer_postings: 48 << 10,
-            buffer_tweets: 4096,
-            fan_in: MAX_FAN_IN,
-            merge_slice: 16 << 10,
-        }
+        Shape { buffer_postings: 48 << 10, buffer_tweets: 4096, fan_in: MAX_FAN_IN }
     }
 }
 
@@ -50,9 +43,5 @@ impl Shape {
 pub const MAX_FAN_IN: usize = 8;
 /// Runs of this level, some 50 MB, merge no further: that bounds the memory a merge doubles.
 pub const TOP_LEVEL: u8 = 3;
-/// Merge work owed for each posting added: above the worst case, a new key at every level.
-pub const MERGE_PACE: usize = 16;
-/// The most merge work in one `add`, in slices.
-pub const MAX_SLICES_PER_ADD: usize = 8;
 /// No part of a run comes near this size, even if every tweet is of the largest size.
 pub const MAX_PART_BYTES: usize = 1 << 30;

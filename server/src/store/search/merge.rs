@@ -1,205 +1,175 @@
-//! Merges runs into one, a slice of work at a time, while searches go on using the inputs.
+//! Merges runs into one, away from the shard's lock, while searches go on using them.
 //!
-//! First the IDs are merged, which gives every tweet its new doc. Then the keys are, and a list
-//! too long for one slice is written in stretches of docs.
+//! First the IDs are merged, which gives every tweet its new doc, and then the keys.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::bits::partition_point;
 use super::candidates::{List, Source};
-use super::ids::IdsWriter;
-use super::limits::MAX_FAN_IN;
+use super::ids::{Ids, IdsWriter};
+use super::index::Index;
+use super::limits::{MAX_FAN_IN, TOP_LEVEL};
 use super::postings::{Doc, Posting, doc_of, posting};
 use super::run::{Entry, Run, RunWriter};
 
+/// The levels that have merges.
+pub const MERGE_LEVELS: Range<u8> = 0..TOP_LEVEL;
 /// The work for a tweet's ID and for a key, where a posting's is one.
 const ID_WORK: usize = 3;
 const KEY_WORK: usize = 4;
+/// About 100 µs.
+const WORK_A_PAUSE: usize = 8192;
 /// Above every key.
 const NO_KEY: u64 = u64::MAX;
 
 pub struct Merge {
-    inputs: Vec<Input>,
-    /// The key of each input's next entry, side by side so that the least is found without a branch.
-    next_keys: [u64; MAX_FAN_IN],
-    docs: usize,
-    numbered: usize,
-    ids: IdsWriter,
-    output: RunWriter,
-    open: Option<OpenList>,
-    /// A list is written in stretches of about this many postings.
-    stretch: usize,
-    postings: Vec<Posting>,
+    /// Which of the index's stacks has the runs.
+    stack: usize,
+    /// Those with the highest IDs first.
+    runs: Vec<Arc<Run>>,
+    merged: Option<Run>,
+    /// Enough runs for another merge are waiting already.
+    pub is_overdue: bool,
 }
 
-struct Input {
-    run: Arc<Run>,
-    /// The new doc of each doc numbered so far.
+impl Index {
+    /// The oldest runs of a level, if it has enough of them.
+    pub fn next_merge(&self, level: u8) -> Option<Merge> {
+        (0..).zip(self.stacks()).find_map(|(nth, stack)| {
+            let peers = || stack.runs.iter().filter(|run| run.level == level && !run.is_spilled);
+            let spare = peers().count().checked_sub(stack.shape.fan_in)?;
+            let runs = peers().skip(spare).cloned().collect();
+            Some(Merge { stack: nth, runs, merged: None, is_overdue: spare >= stack.shape.fan_in })
+        })
+    }
+
+    /// Does nothing if one of the runs has been purged or spilled meanwhile.
+    pub fn finish_merge(&mut self, Merge { stack, runs, merged, .. }: Merge) {
+        self.stacks_mut()[stack].replace(&runs, merged);
+    }
+
+    /// Does every merge that is due, here and now.
+    pub fn merge_all(&mut self) {
+        for level in MERGE_LEVELS {
+            while let Some(merge) = self.next_merge(level) {
+                self.finish_merge(merge.run(&|| ()));
+            }
+        }
+    }
+}
+
+impl Merge {
+    /// It blocks, and calls `pause` often.
+    pub fn run(mut self, pause: &dyn Fn()) -> Self {
+        self.merged = Some(merged(&self.runs, pause));
+        self
+    }
+}
+
+fn merged(runs: &[Arc<Run>], pause: &dyn Fn()) -> Run {
+    let mut unpaused = 0;
+    let mut spend = |work: usize| {
+        unpaused += work;
+        if unpaused >= WORK_A_PAUSE {
+            unpaused = 0;
+            pause();
+        }
+    };
+    let total = |measure: fn(&Run) -> usize| runs.iter().map(|run| measure(run)).sum::<usize>();
+    // Docs take more bits in a larger run.
+    let with_room = |bytes: usize| bytes + bytes / 4;
+    let ids = IdsWriter::new(total(Run::docs), with_room(total(|run| run.ids.gaps.len())));
+    let (ids, new_docs) = number_tweets(runs, ids, &mut spend);
+    let mut output =
+        RunWriter::new(ids.len, total(|run| run.keys), with_room(total(|run| run.entries.len())));
+
+    let mut inputs: Vec<_> =
+        runs.iter().zip(new_docs).map(|(run, it)| Input::new(run, it)).collect();
+    // Side by side, so that the least is found without a branch.
+    let mut next_keys: [u64; MAX_FAN_IN] =
+        std::array::from_fn(|at| inputs.get(at).map_or(NO_KEY, Input::next_key));
+    let mut postings = Vec::new();
+    while let key = next_keys.into_iter().fold(NO_KEY, u64::min)
+        && key != NO_KEY
+    {
+        let holders = next_keys.iter().rfold(0, |bits, &next| bits << 1 | u32::from(next == key));
+        let mut filled = 0;
+        for at in set_bits(holders) {
+            let seam = filled;
+            filled = inputs[at].take_list(&mut postings, seam);
+            next_keys[at] = inputs[at].next_key();
+            mend(&mut postings[..filled], seam);
+            spend(filled - seam);
+        }
+        output.add(key, &postings[..filled]);
+        spend(KEY_WORK);
+    }
+    output.finish(runs[0].level + 1, ids)
+}
+
+/// Gives all the IDs, and for each run the new doc of each of its docs.
+fn number_tweets(
+    runs: &[Arc<Run>],
+    mut ids: IdsWriter,
+    spend: &mut impl FnMut(usize),
+) -> (Ids, Vec<Vec<Doc>>) {
+    let mut new_docs: Vec<Vec<Doc>> =
+        runs.iter().map(|run| Vec::with_capacity(run.docs())).collect();
+    let mut next_ids: Vec<Option<u64>> = runs.iter().map(|run| Some(run.highest)).collect();
+    for doc in 0.. {
+        let highest = next_ids.iter().enumerate().max_by_key(|&(_, &id)| id);
+        let Some((at, &Some(id))) = highest else { break };
+        ids.push(id);
+        new_docs[at].push(doc);
+        let next = new_docs[at].len();
+        next_ids[at] = (next < runs[at].docs()).then(|| runs[at].id(next as Doc));
+        spend(ID_WORK);
+    }
+    (ids.finish(), new_docs)
+}
+
+struct Input<'r> {
+    run: &'r Run,
+    entry: Option<Entry>,
     new_docs: Vec<Doc>,
     /// These docs all move up by `shift`, so they need no look at `new_docs`, which is mostly out of
     /// the cache. Unless runs overlap, that is all of them.
     steady: Range<Doc>,
     shift: Doc,
-    next_id: Option<u64>,
-    entry: Option<Entry>,
 }
 
-#[derive(Clone, Copy)]
-struct OpenList {
-    /// A bit for each input that has the key.
-    holders: u32,
-    next_doc: usize,
-    stride: usize,
-}
-
-impl Merge {
-    /// Takes up to `MAX_FAN_IN` runs of one level, those with the highest IDs first.
-    pub fn new(runs: Vec<Arc<Run>>, stretch: usize) -> Merge {
-        let total = |measure: fn(&Run) -> usize| runs.iter().map(|run| measure(run)).sum::<usize>();
-        // Docs take more bits in a larger run. Growing instead would copy it all in one step.
-        let with_room = |bytes: usize| bytes + bytes / 4;
-        let docs = total(Run::docs);
-        let ids = IdsWriter::new(docs, with_room(total(|run| run.ids.gaps.len())));
-        let output =
-            RunWriter::new(docs, total(|run| run.keys), with_room(total(|run| run.entries.len())));
-        let input = |run: Arc<Run>| Input {
-            new_docs: Vec::with_capacity(run.docs()),
-            steady: 0..0,
-            shift: 0,
-            next_id: Some(run.highest),
-            entry: run.next_entry(None),
-            run,
-        };
-        let inputs: Vec<Input> = runs.into_iter().map(input).collect();
-        let next_keys = std::array::from_fn(|at| inputs.get(at).map_or(NO_KEY, Input::next_key));
-        Merge {
-            inputs,
-            next_keys,
-            docs,
-            numbered: 0,
-            ids,
-            output,
-            open: None,
-            stretch,
-            postings: Vec::new(),
-        }
-    }
-
-    pub fn inputs(&self) -> impl Iterator<Item = &Arc<Run>> {
-        self.inputs.iter().map(|input| &input.run)
-    }
-
-    pub fn memory(&self) -> usize {
-        self.output.memory() + self.numbered * (size_of::<Doc>() + size_of::<u64>())
-    }
-
-    /// Spends about `allowance` and says whether the merge is ready to `finish`.
-    pub fn advance(&mut self, allowance: &mut usize) -> bool {
-        while *allowance > 0 {
-            let work = if self.numbered < self.docs {
-                self.number_next_tweet();
-                ID_WORK
-            } else if let Some(list) = self.open.take().or_else(|| self.open_next_list()) {
-                KEY_WORK + self.write_stretch(list)
-            } else {
-                return true;
-            };
-            *allowance = allowance.saturating_sub(work);
-        }
-        false
-    }
-
-    pub fn finish(self, level: u8) -> Run {
-        self.output.finish(level, self.ids.finish())
-    }
-
-    fn number_next_tweet(&mut self) {
-        if let Some(input) = self.inputs.iter_mut().max_by_key(|input| input.next_id)
-            && let Some(id) = input.next_id
-        {
-            self.ids.push(id);
-            input.new_docs.push(self.numbered as Doc);
-            let next = input.new_docs.len();
-            input.next_id = (next < input.run.docs()).then(|| input.run.id(next as Doc));
-            if input.next_id.is_none() {
-                input.find_steady();
-            }
-        }
-        self.numbered += 1;
-    }
-
-    #[inline(always)]
-    fn open_next_list(&mut self) -> Option<OpenList> {
-        let key =
-            Some(self.next_keys.into_iter().fold(NO_KEY, u64::min)).filter(|&key| key != NO_KEY)?;
-        let holders =
-            self.next_keys.iter().rfold(0, |bits, &next| bits << 1 | u32::from(next == key));
-        let len: usize = set_bits(holders).map(|at| self.inputs[at].len()).sum();
-        self.output.open(key, len);
-        let stride = if len <= self.stretch {
-            self.docs
-        } else {
-            self.docs.div_ceil(len.div_ceil(self.stretch))
-        };
-        Some(OpenList { holders, next_doc: 0, stride })
-    }
-
-    /// Gives the number of its postings.
-    #[inline(always)]
-    fn write_stretch(&mut self, list: OpenList) -> usize {
-        let end = list.next_doc + list.stride;
-        let is_last = end >= self.docs;
-        let mut filled = 0;
-        for at in set_bits(list.holders) {
-            let input = &mut self.inputs[at];
-            let Some(entry) = &input.entry else { continue };
-            let old_doc = |new_doc: usize| {
-                input.new_docs.partition_point(|&doc| (doc as usize) < new_doc) as Doc
-            };
-            let from = if list.next_doc == 0 { 0 } else { old_doc(list.next_doc) };
-            let to = if is_last { Doc::MAX } else { old_doc(end) };
-            let (steady, shift) = (input.steady.clone(), input.shift);
-            let renumber = |old: Posting| match doc_of(old) {
-                doc if steady.contains(&doc) => posting(doc + shift, old),
-                doc => posting(input.new_docs[doc as usize], old),
-            };
-            let own = input.run.postings(entry);
-            let (span, seam) = (own.span(from..to), filled);
-            if self.postings.len() < seam + span.len() {
-                self.postings.resize(seam + span.len(), 0);
-            }
-            let postings = &mut self.postings[..];
-            own.decode(span, |old| {
-                postings[filled] = renumber(old);
-                filled += 1;
-            });
-            mend(&mut postings[..filled], seam);
-            if is_last {
-                input.entry = input.run.next_entry(Some(entry));
-                self.next_keys[at] = input.next_key();
-            }
-        }
-        self.output.extend(&self.postings[..filled]);
-        self.open = (!is_last).then_some(OpenList { next_doc: end, ..list });
-        filled
-    }
-}
-
-impl Input {
-    fn find_steady(&mut self) {
-        let (docs, shift_of) = (self.new_docs.len(), |doc: usize| self.new_docs[doc] - doc as Doc);
-        let shift = shift_of(docs / 2);
-        let first_from = |least| partition_point(0..docs, |doc| shift_of(doc) < least) as Doc;
-        (self.steady, self.shift) = (first_from(shift)..first_from(shift + 1), shift);
+impl<'r> Input<'r> {
+    fn new(run: &'r Run, new_docs: Vec<Doc>) -> Self {
+        let shift_of = |doc: usize| new_docs[doc] - doc as Doc;
+        let shift = shift_of(run.docs() / 2);
+        let first_from = |least| partition_point(0..run.docs(), |doc| shift_of(doc) < least) as Doc;
+        let steady = first_from(shift)..first_from(shift + 1);
+        Self { run, entry: run.next_entry(None), new_docs, steady, shift }
     }
 
     fn next_key(&self) -> u64 {
         self.entry.map_or(NO_KEY, |entry| entry.key)
     }
 
-    fn len(&self) -> usize {
-        self.entry.as_ref().map_or(0, |entry| self.run.postings(entry).len())
+    /// Writes the next key's postings, renumbered, from `filled` on. Gives where they end.
+    #[inline(always)]
+    fn take_list(&mut self, postings: &mut Vec<Posting>, mut filled: usize) -> usize {
+        let Some(entry) = &self.entry else { return filled };
+        let own = self.run.postings(entry);
+        if postings.len() < filled + own.len() {
+            postings.resize(filled + own.len(), 0);
+        }
+        let (postings, steady, shift) = (&mut postings[..], self.steady.clone(), self.shift);
+        own.decode(own.span(0..Doc::MAX), |old| {
+            postings[filled] = match doc_of(old) {
+                doc if steady.contains(&doc) => posting(doc + shift, old),
+                doc => posting(self.new_docs[doc as usize], old),
+            };
+            filled += 1;
+        });
+        self.entry = self.run.next_entry(Some(entry));
+        filled
     }
 }
 

@@ -6,7 +6,7 @@
 //! query, which also settles phrases and negation, unless the query's keys spell all of it out.
 //!
 //! ```text
-//! add ─► text ─► keys ─► buffer ── seal ──► run ── merge, a slice at a time ──► larger run
+//! add ─► text ─► keys ─► buffer ── seal ──► run ── merge, in the background ──► larger run
 //!                           └──────────────────┴─► candidates ─► matcher ─► page
 //! ```
 //!
@@ -37,6 +37,7 @@ mod tests;
 mod text;
 
 pub use index::Index;
+pub use merge::{MERGE_LEVELS, Merge};
 pub use page::Window;
 pub use purge::Purge;
 pub use query::{Query, QueryError};

@@ -110,12 +110,6 @@ pub struct Span {
     first_doc: Doc,
 }
 
-impl Span {
-    pub fn len(&self) -> usize {
-        self.indexes.len()
-    }
-}
-
 impl<'a> Postings<'a> {
     pub fn new(bytes: &'a [u8], layout: Layout) -> Postings<'a> {
         Postings { bytes, layout }
@@ -307,57 +301,31 @@ impl List for Postings<'_> {
     }
 }
 
-/// Writes a list into zeroed bytes, in as many pieces as the caller likes.
-#[derive(Clone, Copy)]
-pub struct PostingsWriter {
-    layout: Layout,
-    lows: BitWriter,
-    written: usize,
-    skips: usize,
-    /// The last bit of the highs that was set, and its byte. Reading that back would stall.
-    last_bit: usize,
-    highs: u8,
-}
-
-impl PostingsWriter {
-    pub fn new(layout: Layout) -> PostingsWriter {
-        let lows = BitWriter::at(layout.lows as usize);
-        PostingsWriter { layout, lows, written: 0, skips: 0, last_bit: 0, highs: 0 }
+/// Writes a whole list into zeroed `bytes`, which reach past its padding.
+#[inline(always)]
+pub fn write_postings(bytes: &mut [u8], layout: Layout, postings: &[Posting]) {
+    let mut lows = BitWriter::at(layout.lows as usize);
+    if layout.is_short() {
+        postings.iter().for_each(|&posting| lows.push(bytes, posting.into(), layout.low_bits));
+        return;
     }
-
-    /// `bytes` start at the list and reach past its padding.
-    #[inline(always)]
-    pub fn extend(&mut self, bytes: &mut [u8], postings: &[Posting]) {
-        // A local copy stays in registers.
-        let mut this = *self;
-        let layout = this.layout;
-        if layout.is_short() {
-            postings
-                .iter()
-                .for_each(|&posting| this.lows.push(bytes, posting.into(), layout.low_bits));
-        } else {
-            for &posting in postings {
-                let bucket = (posting >> layout.low_bits) as usize;
-                this.write_skips(bytes, bucket / SKIP_BUCKETS);
-                let bit = bucket + this.written;
-                let earlier = select_unpredictable(this.last_bit / 8 == bit / 8, this.highs, 0);
-                (this.highs, this.last_bit) = (earlier | 1 << (bit % 8), bit);
-                bytes[layout.highs as usize + bit / 8] = this.highs;
-                this.lows.push(bytes, (posting & layout.low_mask()).into(), layout.low_bits);
-                this.written += 1;
-            }
-            if this.written == layout.len as usize {
-                this.write_skips(bytes, layout.highs as usize / 4);
-            }
+    let mut skips = 0;
+    let mut write_skips = |bytes: &mut [u8], until: usize, written: usize| {
+        while skips < until {
+            bytes[4 * skips..][..4].copy_from_slice(&(written as u32).to_le_bytes());
+            skips += 1;
         }
-        *self = this;
+    };
+    // The last bit of the highs that was set, and its byte. Reading that back would stall.
+    let (mut last_bit, mut highs) = (0, 0u8);
+    for (written, &posting) in postings.iter().enumerate() {
+        let bucket = (posting >> layout.low_bits) as usize;
+        write_skips(bytes, bucket / SKIP_BUCKETS, written);
+        let bit = bucket + written;
+        let earlier = select_unpredictable(last_bit / 8 == bit / 8, highs, 0);
+        (highs, last_bit) = (earlier | 1 << (bit % 8), bit);
+        bytes[layout.highs as usize + bit / 8] = highs;
+        lows.push(bytes, (posting & layout.low_mask()).into(), layout.low_bits);
     }
-
-    #[inline(always)]
-    fn write_skips(&mut self, bytes: &mut [u8], until: usize) {
-        while self.skips < until {
-            bytes[4 * self.skips..][..4].copy_from_slice(&(self.written as u32).to_le_bytes());
-            self.skips += 1;
-        }
-    }
+    write_skips(bytes, layout.highs as usize / 4, postings.len());
 }

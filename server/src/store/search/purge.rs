@@ -64,7 +64,7 @@ impl Index {
     /// Does nothing if the run has been merged or spilled meanwhile.
     pub fn finish_purge(&mut self, Purge { stack, run, ids, rest }: Purge) {
         let stack = &mut *self.stacks_mut()[stack];
-        if stack.replace(&run, rest) {
+        if stack.replace(&[run], rest) {
             // A tweet that moved away and came back is in two runs.
             for id in ids.iter().filter(|&&id| !stack.runs.iter().any(|run| run.has(id))) {
                 stack.purging.remove(id);
@@ -104,8 +104,7 @@ fn without(run: &Run, gone: &[u64]) -> Option<Run> {
             postings.extend(new_docs[doc_of(old) as usize].map(|doc| posting(doc, old)));
         });
         if !postings.is_empty() {
-            output.open(entry.key, postings.len());
-            output.extend(&postings);
+            output.add(entry.key, &postings);
         }
     }
     Some(output.finish(run.level, ids.finish()))

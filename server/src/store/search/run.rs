@@ -24,7 +24,7 @@ use super::bits::{PADDING, get_varint, load, load_u32, partition_point, put_vari
 use super::candidates::Source;
 use super::ids::Ids;
 use super::keys::{HASH_BITS, Key, TAIL_BITS, hash_of, tail_of};
-use super::postings::{Doc, Layout, Posting, Postings, PostingsWriter};
+use super::postings::{Doc, Layout, Posting, Postings, write_postings};
 use crate::store::collections::prefetch;
 
 /// At most. A merge counts a shared key once for each input, so the usual number is about six.
@@ -233,8 +233,8 @@ pub struct RunWriter {
     keys: usize,
     directory: Vec<u8>,
     entries: Vec<u8>,
-    list: PostingsWriter,
-    list_bytes: Range<usize>,
+    /// How much of `entries` is written.
+    end: usize,
     /// Of the slot that is next in the directory.
     table: Table,
 }
@@ -258,15 +258,14 @@ impl RunWriter {
             keys: 0,
             directory: Vec::with_capacity(SLOT_BYTES * slots),
             entries: Vec::with_capacity(expected_bytes + 2 * ZEROING_STRIDE),
-            list: PostingsWriter::new(Layout::default()),
-            list_bytes: 0..0,
+            end: 0,
             table: Table::default(),
         }
     }
 
-    /// Opens the list of `key`, to be filled with exactly `len` postings.
     #[inline(always)]
-    pub fn open(&mut self, key: Key, len: usize) {
+    pub fn add(&mut self, key: Key, postings: &[Posting]) {
+        let len = postings.len();
         self.close_slots((hash_of(key) >> slot_shift(self.slots)) as usize);
         let (layout, table, tail) = (Layout::new(len, self.docs), &mut self.table, tail_of(key));
         if table.rows.len() < table.rows_len + 3 * PADDING {
@@ -282,32 +281,22 @@ impl RunWriter {
         table.list_bytes += layout.bytes();
         table.marks |= marks(key);
         self.keys += 1;
-        self.list = PostingsWriter::new(layout);
-        self.list_bytes = self.list_bytes.end..self.list_bytes.end + layout.bytes();
-        self.make_room(0);
-    }
-
-    #[inline(always)]
-    pub fn extend(&mut self, postings: &[Posting]) {
-        self.list.extend(&mut self.entries[self.list_bytes.start..], postings);
+        self.make_room(layout.bytes());
+        write_postings(&mut self.entries[self.end..], layout, postings);
+        self.end += layout.bytes();
     }
 
     pub fn finish(mut self, level: u8, ids: Ids) -> Run {
         self.close_slots(self.slots);
-        self.entries.resize(self.list_bytes.end + PADDING, 0);
+        self.entries.resize(self.end + PADDING, 0);
         self.entries.shrink_to_fit();
         Run::new(level, self.keys, ids, self.directory, self.entries)
-    }
-
-    /// The bytes written so far: the room reserved beyond them is not yet touched.
-    pub fn memory(&self) -> usize {
-        self.directory.len() + self.entries.len()
     }
 
     /// For this much after the last list.
     #[inline(always)]
     fn make_room(&mut self, bytes: usize) {
-        let needed = self.list_bytes.end + bytes + PADDING;
+        let needed = self.end + bytes + PADDING;
         if needed > self.entries.len() {
             self.entries.resize(needed + ZEROING_STRIDE, 0);
         }
@@ -317,14 +306,14 @@ impl RunWriter {
     fn close_slots(&mut self, until: usize) {
         while self.directory.len() < SLOT_BYTES * until {
             let Table { rows_len, keys, list_bytes, marks, .. } = self.table;
-            let mut at = self.list_bytes.end;
+            let mut at = self.end;
             self.directory.extend((at as u64 | u64::from(marks) << 32).to_le_bytes());
             if keys > 0 {
                 self.make_room(2 * PADDING + rows_len);
                 at = put_varint(&mut self.entries, at, list_bytes as u64);
                 at = put_varint(&mut self.entries, at, keys as u64);
                 self.entries[at..][..rows_len].copy_from_slice(&self.table.rows[..rows_len]);
-                self.list_bytes.end = at + rows_len;
+                self.end = at + rows_len;
             }
             let last_hash = ((self.directory.len() / SLOT_BYTES) << slot_shift(self.slots)) as u32;
             self.table =

@@ -49,6 +49,8 @@ impl Index {
     /// `entries` are the same bytes as the run's postings.
     pub fn replace(&mut self, Spillable(old): &Spillable, entries: Bytes) {
         let spilled = || Run { entries: entries.clone(), is_spilled: true, ..Run::clone(old) };
-        self.stacks_mut().into_iter().any(|stack| stack.replace(old, Some(spilled())));
+        self.stacks_mut()
+            .into_iter()
+            .any(|stack| stack.replace(std::slice::from_ref(old), Some(spilled())));
     }
 }

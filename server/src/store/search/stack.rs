@@ -1,4 +1,4 @@
-//! A buffer on top of its runs, and the merges that each `add` pays a little of.
+//! A buffer on top of its runs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use super::buffer::Buffer;
 use super::candidates::Source;
-use super::limits::{MAX_SLICES_PER_ADD, MERGE_PACE, Shape, TOP_LEVEL};
-use super::merge::Merge;
+use super::limits::Shape;
 use super::run::Run;
 
 #[derive(Default)]
@@ -16,11 +15,6 @@ pub struct Stack {
     pub buffer: Buffer,
     /// By highest ID, descending.
     pub runs: Arc<[Arc<Run>]>,
-    /// The merge under way from each level.
-    pub merges: [Option<Merge>; TOP_LEVEL as usize],
-    /// Merged runs, freed one at a time because giving memory back is slow.
-    retired: Vec<Arc<Run>>,
-    owed_work: usize,
     /// Deleted tweets that it still holds, and those of them that are being purged.
     pub removed: BTreeSet<u64>,
     pub purging: BTreeSet<u64>,
@@ -36,83 +30,36 @@ impl Stack {
     /// `fill` pushes the tweet's postings.
     #[inline]
     pub fn add(&mut self, id: u64, fill: impl FnOnce(&mut Buffer)) {
-        let postings_before = self.buffer.postings();
         self.buffer.open(id);
         fill(&mut self.buffer);
-        self.owed_work += MERGE_PACE * (self.buffer.postings() - postings_before);
-        let is_full = self.buffer.postings() >= self.shape.buffer_postings
-            || self.buffer.docs() >= self.shape.buffer_tweets;
-        if is_full {
+        if self.buffer.postings() >= self.shape.buffer_postings
+            || self.buffer.docs() >= self.shape.buffer_tweets
+        {
             self.seal();
-        }
-        // A seal is pause enough for one tweet, unless tweets are so long that most bring one.
-        if self.owed_work >= self.shape.merge_slice * if is_full { 2 } else { 1 } {
-            self.merge();
         }
     }
 
     pub fn memory(&self) -> usize {
-        let runs: usize = self.runs.iter().chain(&self.retired).map(|run| run.memory()).sum();
-        let merges: usize = self.merges.iter().flatten().map(Merge::memory).sum();
-        runs + merges + self.buffer.memory() + 16 * (self.removed.len() + self.purging.len())
+        let runs: usize = self.runs.iter().map(|run| run.memory()).sum();
+        runs + self.buffer.memory() + 16 * (self.removed.len() + self.purging.len())
     }
 
-    /// Gives false if `old` is no longer here. A merge that reads it starts anew.
-    pub fn replace(&mut self, old: &Arc<Run>, new: Option<Run>) -> bool {
-        let is_old = |run: &Arc<Run>| Arc::ptr_eq(run, old);
-        if !self.runs.iter().any(is_old) {
-            return false;
+    /// Gives false, and changes nothing, unless all of `old` are still here.
+    pub fn replace(&mut self, old: &[Arc<Run>], new: Option<Run>) -> bool {
+        let stays = |run: &&Arc<Run>| !old.iter().any(|old| Arc::ptr_eq(run, old));
+        let mut runs: Vec<_> = self.runs.iter().filter(stays).cloned().collect();
+        let has_all = runs.len() + old.len() == self.runs.len();
+        if has_all {
+            runs.extend(new.map(Arc::new));
+            self.set_runs(runs);
         }
-        let others = self.runs.iter().filter(|run| !is_old(run)).cloned();
-        self.set_runs(others.chain(new.map(Arc::new)).collect());
-        for merge in &mut self.merges {
-            merge.take_if(|merge| merge.inputs().any(is_old));
-        }
-        self.retired.clear();
-        true
+        has_all
     }
 
     pub fn seal(&mut self) {
         let runs = self.runs.iter().cloned().chain(self.buffer.seal().map(Arc::new)).collect();
         self.set_runs(runs);
         self.buffer.clear();
-    }
-
-    /// Lower levels go first, since their runs pile up fastest.
-    fn merge(&mut self) {
-        let mut allowance = self.owed_work.min(self.shape.merge_slice * MAX_SLICES_PER_ADD);
-        self.owed_work -= allowance;
-        self.retired.pop();
-        for level in 0..TOP_LEVEL {
-            let Some(mut merge) =
-                self.merges[usize::from(level)].take().or_else(|| self.start_merge(level))
-            else {
-                continue;
-            };
-            if merge.advance(&mut allowance) {
-                self.finish_merge(merge, level + 1);
-                self.owed_work += allowance;
-            } else {
-                self.merges[usize::from(level)] = Some(merge);
-            }
-            return;
-        }
-        self.owed_work = 0;
-    }
-
-    fn start_merge(&self, level: u8) -> Option<Merge> {
-        let peers = || self.runs.iter().filter(|run| run.level == level && !run.is_spilled);
-        let spare = peers().count().checked_sub(self.shape.fan_in)?;
-        Some(Merge::new(peers().skip(spare).cloned().collect(), self.shape.merge_slice / 4))
-    }
-
-    fn finish_merge(&mut self, merge: Merge, level: u8) {
-        let is_input = |run: &Arc<Run>| merge.inputs().any(|input| Arc::ptr_eq(input, run));
-        let (inputs, mut runs): (Vec<Arc<Run>>, Vec<Arc<Run>>) =
-            self.runs.iter().cloned().partition(is_input);
-        self.retired.extend(inputs);
-        runs.push(Arc::new(merge.finish(level)));
-        self.set_runs(runs);
     }
 
     fn set_runs(&mut self, mut runs: Vec<Arc<Run>>) {

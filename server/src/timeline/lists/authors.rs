@@ -21,7 +21,12 @@ pub(super) struct Sweep {
 
 impl Lists {
     pub(super) fn find_author(&self, user: &str) -> Option<usize> {
-        let mut places = self.by_author.candidates(Hash::of(user)).map(|at| at as usize);
+        self.find_hashed_author(user, Hash::of(user))
+    }
+
+    #[inline]
+    fn find_hashed_author(&self, user: &str, hash: Hash) -> Option<usize> {
+        let mut places = self.by_author.candidates(hash).map(|at| at as usize);
         places.find(|&at| self.authors[at].name == user)
     }
 
@@ -30,17 +35,15 @@ impl Lists {
         let Some(reader) = self.building(ticket) else { return };
         reader.links += authors.len();
         self.live_links += authors.len();
-        authors.iter().for_each(|name| self.by_author.prefetch(Hash::of(name.as_str())));
-        let guesses = || {
-            authors
-                .iter()
-                .filter_map(|name| self.by_author.candidates(Hash::of(name.as_str())).next())
-        };
-        guesses().for_each(|at| prefetch_all(&self.authors[at as usize]));
-        guesses().filter_map(|at| self.authors[at as usize].readers.last()).for_each(prefetch);
-        for name in authors {
-            let at = self.find_author(name).unwrap_or_else(|| {
-                self.by_author.insert(Hash::of(name.as_str()), self.authors.len() as u64);
+        let hashes = Vec::from_iter(authors.iter().map(|name| Hash::of(name.as_str())));
+        hashes.iter().for_each(|&hash| self.by_author.prefetch(hash));
+        let guess = |&hash| Some(&self.authors[self.by_author.candidates(hash).next()? as usize]);
+        let guesses =
+            Vec::from_iter(hashes.iter().filter_map(guess).inspect(|&it| prefetch_all(it)));
+        guesses.iter().filter_map(|author| author.readers.last()).for_each(prefetch);
+        for (name, hash) in authors.iter().zip(hashes) {
+            let at = self.find_hashed_author(name, hash).unwrap_or_else(|| {
+                self.by_author.insert(hash, self.authors.len() as u64);
                 self.authors.push(Author { name: name.clone(), readers: Vec::new() });
                 self.authors.len() - 1
             });

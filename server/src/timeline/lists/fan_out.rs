@@ -37,10 +37,13 @@ pub(super) struct Wide {
 }
 
 impl Wide {
-    fn mark(&mut self, slot: usize) {
-        // A slot past the end has a list that was begun later, from streams that have the change.
-        if let Some(word) = self.owed.get_mut(slot / WORD_BITS) {
-            *word |= 1 << (slot % WORD_BITS);
+    fn mark(&mut self, slots: &[u32]) {
+        let word_of = |slot: &u32| *slot as usize / WORD_BITS;
+        for near in slots.chunk_by(|a, b| word_of(a) == word_of(b)) {
+            // A slot past the end has a list that was begun later, from streams that have the change.
+            if let Some(word) = self.owed.get_mut(word_of(&near[0])) {
+                *word |= near.iter().fold(0, |bits, slot| bits | 1 << (slot % u64::BITS));
+            }
         }
     }
 
@@ -97,7 +100,7 @@ impl Lists {
         let end = left.min(all.len());
         let left = end.saturating_sub(most * pace);
         match &mut wide {
-            Some(wide) => all[left..end].iter().for_each(|&slot| wide.mark(slot as usize)),
+            Some(wide) => wide.mark(&all[left..end]),
             None => push_to(&mut self.readers, &all[left..end], push),
         }
         match left {

@@ -11,13 +11,16 @@ use crate::{
     timeline::{judge::Passed, sieve::Judged},
 };
 
+/// Room for a usual page, and the originals of its reposts.
+type FrontIds = SmallVec<[Id; 30]>;
+
 /// The verdicts on the newest part of a stream with replies and reposts, kept for the next read.
 pub(super) struct Memo {
     stamp: Stamp,
     judged: Arc<Judged>,
     /// The first `shown` are the front of `judged`, and the rest the originals of its reposts. Most
     /// reads need no more, and are spared two cache misses in a row.
-    front: SmallVec<[Id; 30]>,
+    front: FrontIds,
     shown: usize,
 }
 
@@ -37,7 +40,7 @@ impl Memo {
 /// The newest page of a stream.
 pub struct Front {
     /// The page's, and after them some that its reposts need.
-    pub ids: Vec<Id>,
+    pub ids: FrontIds,
     pub originals_from: usize,
     /// Otherwise they are the page only if all are plain tweets.
     pub is_judged: bool,
@@ -110,13 +113,15 @@ impl Lists {
         memo.as_deref().map_or_else(|| reader.list.prefetch_page(), prefetch_all);
         let stamp = self.stamp(reader)?;
         if let Some(memo) = &*memo {
-            let front =
-                || Front { ids: memo.front.to_vec(), originals_from: memo.shown, is_judged: true };
+            let front = || Front {
+                ids: FrontIds::from_slice(&memo.front),
+                originals_from: memo.shown,
+                is_judged: true,
+            };
             return (memo.stamp == stamp && memo.shown >= count).then(front);
         }
         (reader.list.len() >= count).then(|| {
-            let mut ids = Vec::with_capacity(count);
-            reader.list.read(Window::newest(count), &mut ids);
+            let ids = reader.list.iter().rev().take(count).collect();
             Front { ids, originals_from: count, is_judged: false }
         })
     }

@@ -7,13 +7,15 @@ use std::collections::BTreeMap;
 
 use super::limits::Shape;
 use super::stack::Stack;
-use super::{Budget, Index, Query, Tweets, Window};
+use super::{Budget, Index, MERGE_LEVELS, Merge, Query, Tweets, Window};
 
 /// An index with its tweets.
 #[derive(Default)]
 struct Shard {
     index: Index,
     tweets: BTreeMap<u64, (String, String)>,
+    /// Begun at the last add and finished at the next, whatever has happened in between.
+    merges: Vec<Merge>,
 }
 
 impl Tweets for Shard {
@@ -27,9 +29,9 @@ impl Tweets for Shard {
 }
 
 impl Shard {
-    /// Seals after `buffer_tweets`, and leaves merges half done between adds.
+    /// Seals after `buffer_tweets`.
     fn tiny(buffer_tweets: usize, fan_in: usize) -> Shard {
-        let shape = Shape { buffer_tweets, fan_in, merge_slice: 32, ..Shape::default() };
+        let shape = Shape { buffer_tweets, fan_in, ..Shape::default() };
         Shard {
             index: Index::new([(); 2].map(|()| Stack::new(shape, Vec::new()))),
             ..Shard::default()
@@ -38,6 +40,8 @@ impl Shard {
 
     fn add(&mut self, id: u64, author: &str, text: &str) {
         self.index.add(id, author, text);
+        self.merges.drain(..).for_each(|merge| self.index.finish_merge(merge.run(&|| ())));
+        self.merges.extend(MERGE_LEVELS.filter_map(|level| self.index.next_merge(level)));
         self.tweets.insert(id, (author.to_owned(), text.to_owned()));
     }
 
