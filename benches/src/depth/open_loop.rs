@@ -12,22 +12,25 @@ use crate::load::{CONNECTIONS, Session, Store};
 
 /// The most operations that a connection takes on at once.
 const BATCH: usize = 256;
+/// With the timer's slack it adds up to 0.6 ms to a latency.
+const NAP: Duration = Duration::from_micros(250);
 
 pub struct OpenLoop<S: Store> {
     idle: Vec<S::Session>,
     per_second: f64,
-    /// Timers tick each millisecond, so finer latencies need a core that spins.
-    spins: bool,
+    /// Timers tick each millisecond, so for finer latencies the whole thread naps. It does not spin,
+    /// as a virtual machine that uses up its cores may be paused by its host.
+    naps: bool,
     pub latencies_us: Histogram<u64>,
 }
 
 impl<S: Store> OpenLoop<S> {
-    pub async fn connect(store: &S, per_second: f64, spins: bool) -> Result<Self> {
+    pub async fn connect(store: &S, per_second: f64, naps: bool) -> Result<Self> {
         let mut idle = Vec::new();
         for _ in 0..CONNECTIONS {
             idle.push(store.connect().await?);
         }
-        Ok(Self { idle, per_second, spins, latencies_us: Histogram::new(3)? })
+        Ok(Self { idle, per_second, naps, latencies_us: Histogram::new(3)? })
     }
 
     /// Runs until `ops` ends or `stop` does, and then until all that was due has been answered.
@@ -68,8 +71,11 @@ impl<S: Store> OpenLoop<S> {
             if running.is_empty() && (ops.peek().is_none() || (stopped.is_some() && sent >= due)) {
                 return Ok(());
             }
-            match self.spins {
-                true => tokio::task::yield_now().await,
+            match self.naps {
+                true => {
+                    std::thread::sleep(NAP);
+                    tokio::task::yield_now().await;
+                }
                 false => tokio::time::sleep(Duration::from_micros(1)).await,
             }
         }

@@ -13,6 +13,10 @@ const TICK: Duration = Duration::from_millis(250);
 /// A tick with less work than this is quiet, and one with more is part of a burst.
 const QUIET: Duration = Duration::from_millis(15);
 
+/// A thread that waits for blocking work releases nothing, but others release the heap of one that has
+/// ended. So those of a burst end before its quiet tick does.
+pub const IDLE_THREAD_LIFE: Duration = Duration::from_millis(100);
+
 static BURSTS: AtomicU64 = AtomicU64::new(0);
 
 pub async fn watch_for_quiet() {

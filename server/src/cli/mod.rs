@@ -47,6 +47,7 @@ pub fn main() -> anyhow::Result<()> {
     let command = Command::parse();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .on_thread_park(heap::release_if_due)
+        .thread_keep_alive(heap::IDLE_THREAD_LIFE)
         .enable_all()
         .build()?;
     runtime.spawn(heap::watch_for_quiet());

@@ -14,7 +14,6 @@ mod layouts;
 mod map;
 mod members;
 mod memory;
-mod merges;
 mod mint;
 mod mover;
 mod proposer;
@@ -58,7 +57,7 @@ use crate::{
     peer::Peers,
     raft::{Host, Replica},
     settings::Settings,
-    store::{Usage, search::MERGE_LEVELS},
+    store::Usage,
 };
 
 /// How long a command waits for a leader, a quorum or its effects. Stock clients give up at five
@@ -129,9 +128,6 @@ impl Cluster {
         tasks.spawn(self.clone().check_shards());
         tasks.spawn(self.clone().compact_log());
         tasks.spawn(self.clone().spill());
-        for level in MERGE_LEVELS {
-            tasks.spawn(self.clone().merge_runs(level));
-        }
         tasks.spawn(self.clone().balance_leaders());
     }
 

@@ -8,6 +8,7 @@ use super::{Cluster, Hosted};
 use crate::{
     layout::{Layout, NodeId, ShardId},
     raft::{Host, Replica, vacate},
+    store::search::MERGE_LEVELS,
 };
 
 /// A replica outlives its seat by this long, so that what it has begun is answered.
@@ -83,6 +84,10 @@ impl Cluster {
         let mut tasks = JoinSet::new();
         tasks.spawn(self.clone().run_proposer(hosted.clone()));
         tasks.spawn(self.clone().run_mover(hosted.clone()));
+        // Each level has its own task, so that small runs do not pile up behind large ones.
+        for (level, hosted) in MERGE_LEVELS.map(|level| (level, hosted.clone())) {
+            tasks.spawn(async move { hosted.replica.keep_merging(level).await });
+        }
         let replica = &hosted.replica;
         let others = async {
             tokio::join!(

@@ -72,6 +72,7 @@ pub struct Shared {
     /// Tokens, with their hashes.
     pub checksums: watch::Sender<VecDeque<(u64, u64)>>,
     pub cuts: Cuts,
+    pub index_parts: watch::Sender<[usize; 2]>,
 }
 
 pub struct Machine {
@@ -103,6 +104,8 @@ impl Shared {
         self.feed_end.store(feed_end, Ordering::Release);
         self.resident_from.store(usage.resident_from.0, Ordering::Relaxed);
         self.progress.send_replace(Progress { applied, feed_end, tenure, usage });
+        let parts = shard.index_parts();
+        self.index_parts.send_if_modified(|known| std::mem::replace(known, parts) != parts);
     }
 
     /// It comes before the progress that it belongs to.
@@ -117,8 +120,8 @@ impl Shared {
     pub fn rearrange(&self, change: impl FnOnce(&mut Shard)) {
         let mut shard = self.shard.write();
         change(&mut shard);
-        self.resident_from.store(shard.usage().resident_from.0, Ordering::Relaxed);
-        self.progress.send_modify(|progress| progress.usage = shard.usage());
+        let applied = self.progress.borrow().applied;
+        self.publish(&shard, applied);
     }
 
     pub async fn page_in(&self, read: Option<DiskRead>) -> io::Result<()> {
@@ -200,6 +203,7 @@ impl Machine {
             resident_from: 0.into(),
             checksums: watch::Sender::default(),
             cuts: Cuts::default(),
+            index_parts: watch::Sender::default(),
             id,
             setup,
             disk,

@@ -182,6 +182,17 @@ impl Replica {
         Ok(())
     }
 
+    /// Makes the search index's runs of one level as they fall due.
+    pub async fn keep_merging(&self, level: u8) -> io::Result<()> {
+        let mut parts = self.shared.index_parts.subscribe();
+        loop {
+            match self.inspect(|shard| shard.next_to_merge(level)) {
+                Some(chore) => self.do_chore(chore).await?,
+                None => parts.changed().await.map_err(io::Error::other)?,
+            }
+        }
+    }
+
     /// Whether any of `ids` is old enough to have left RAM.
     #[inline]
     pub fn may_have_spilled(&self, ids: &[Id]) -> bool {

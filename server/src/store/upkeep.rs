@@ -31,7 +31,7 @@ pub enum Done {
 impl Chore {
     /// Whether it may give way to all other work.
     pub fn can_wait(&self) -> bool {
-        matches!(self, Self::Merge(merge) if !merge.is_overdue)
+        matches!(self, Self::Merge(merge) if merge.can_wait)
     }
 
     /// It blocks. One that can wait calls `pause` often.
@@ -85,6 +85,11 @@ impl Shard {
     /// A part of the search index that holds tweets deleted before [`Self::begin_scrub`].
     pub fn next_to_purge(&self) -> Option<Chore> {
         self.index.next_purge().map(|purge| Chore::Purge(purge.into()))
+    }
+
+    /// It changes whenever a merge may have become due.
+    pub fn index_parts(&self) -> [usize; 2] {
+        self.index.part_counts()
     }
 
     pub fn next_to_merge(&self, level: u8) -> Option<Chore> {

@@ -7,7 +7,7 @@ use roostdb::{
     env::{Directory, Env, SystemClock, Tcp},
     node::{Config, Membership, Node},
     settings::{Settings, Thresholds},
-    store::Usage,
+    store::{Usage, search::MERGE_LEVELS},
 };
 use roostdb_client::{Client, Id, Value};
 use tempfile::TempDir;
@@ -75,7 +75,11 @@ async fn a_node_merges_the_runs_of_its_search_index() {
         ids.insert(0, client.post("ann", &text).await.unwrap().to_string());
     }
     let map = node.service.cluster.map();
-    let is_due = || map.replicas().any(|replica| replica.read().next_to_merge(0).is_some());
+    let is_due = || {
+        map.replicas().any(|replica| {
+            MERGE_LEVELS.filter_map(|level| replica.read().next_to_merge(level)).count() > 0
+        })
+    };
     for _ in 0..500 {
         if is_due() {
             skip(1).await;

@@ -49,16 +49,21 @@ const EMPTY_SLOT: Slot = Slot { latest: END_OF_CHAIN, len: 0 };
 
 impl Default for Buffer {
     fn default() -> Buffer {
-        Buffer {
-            tweets: Vec::new(),
-            links: Vec::new(),
-            slots: Box::new([EMPTY_SLOT; SLOTS]),
-            lowest: u64::MAX,
-        }
+        Buffer::with_room(0, 0)
     }
 }
 
 impl Buffer {
+    /// For somewhat more than this.
+    pub fn with_room(tweets: usize, postings: usize) -> Buffer {
+        Buffer {
+            tweets: Vec::with_capacity(tweets + tweets / 16),
+            links: Vec::with_capacity(postings + postings / 16),
+            slots: Box::new([EMPTY_SLOT; SLOTS]),
+            lowest: u64::MAX,
+        }
+    }
+
     /// Starts a tweet, to which the following postings belong.
     pub fn open(&mut self, id: u64) {
         let ceiling = self.tweets.last().map_or(id, |last| last.ceiling.max(id));
@@ -97,13 +102,6 @@ impl Buffer {
             + size_of_val(&*self.slots)
     }
 
-    pub fn clear(&mut self) {
-        self.tweets.clear();
-        self.links.clear();
-        self.slots.fill(EMPTY_SLOT);
-        self.lowest = u64::MAX;
-    }
-
     /// The same tweets as a run, unless there are none.
     pub fn seal(&self) -> Option<Run> {
         let docs = self.tweets.len();
@@ -113,18 +111,24 @@ impl Buffer {
         let mut order: Vec<usize> = (0..docs).collect();
         order.sort_by_key(|&arrival| self.tweets[arrival].id);
         let mut ids = IdsWriter::new(docs, 8 * docs);
-        let mut pairs = Vec::with_capacity(self.links.len());
+        let (mut places, mut doc_by_arrival) =
+            (Vec::with_capacity(self.links.len()), vec![0; docs]);
         for (doc, &arrival) in (0..).zip(order.iter().rev()) {
             ids.push(self.tweets[arrival].id);
-            pairs.extend(
-                self.links_of(arrival).iter().map(|link| (link.key, posting(doc, link.posting))),
-            );
+            doc_by_arrival[arrival] = doc;
+            let links = (self.tweets[arrival].first_link..).zip(self.links_of(arrival));
+            places
+                .extend(links.map(|(at, link)| link.key >> TAIL_BITS << TAIL_BITS | Key::from(at)));
         }
-        let pairs = sort_by_key(&pairs);
+        let pairs = sort_by_key(places, |at| {
+            let link = self.links[at];
+            (link.key, posting(doc_by_arrival[doc_of(link.posting) as usize], link.posting))
+        });
         let keys = 1 + pairs.windows(2).filter(|pair| pair[0].0 != pair[1].0).count();
         let mut run = RunWriter::new(docs, keys, 4 * pairs.len());
-        let mut list = vec![0; pairs.len()];
+        let mut list = Vec::new();
         for same_key in pairs.chunk_by(|a, b| a.0 == b.0) {
+            list.resize(list.len().max(same_key.len()), 0);
             let len = drop_repeats(same_key, &mut list);
             run.add(same_key[0].0, &list[..len]);
         }
@@ -148,20 +152,21 @@ fn slot_of(key: Key) -> usize {
     (key >> (Key::BITS - SLOT_BITS)) as usize
 }
 
-/// A stable radix sort of the keys' top bits: two passes, and no comparison to mispredict.
-fn sort_by_key(pairs: &[(Key, Posting)]) -> Vec<(Key, Posting)> {
+/// A stable radix sort of the keys' top bits: two passes, and no comparison to mispredict. Each of
+/// `hashes` is a key with its pair's position in place of its tail.
+fn sort_by_key(
+    mut hashes: Vec<Key>,
+    pair_at: impl Fn(usize) -> (Key, Posting),
+) -> Vec<(Key, Posting)> {
     const DIGITS: usize = 2;
     const DIGIT_BITS: usize = 11;
     let top = |key: Key| (key >> (Key::BITS as usize - DIGITS * DIGIT_BITS)) as usize;
     let digit = |key: Key, place: usize| top(key) >> (place * DIGIT_BITS) & ((1 << DIGIT_BITS) - 1);
-    // Each has its pair's position in place of its tail.
-    let with_position = |(at, &(key, _)): (u64, &(Key, _))| key >> TAIL_BITS << TAIL_BITS | at;
-    let mut hashes: Vec<Key> = (0..pairs.len() as u64).zip(pairs).map(with_position).collect();
     let mut counts = [[0u32; 1 << DIGIT_BITS]; DIGITS];
     for &hash in &hashes {
         (0..DIGITS).for_each(|place| counts[place][digit(hash, place)] += 1);
     }
-    let mut sorted = hashes.clone();
+    let mut sorted = vec![0; hashes.len()];
     for (place, starts) in counts.iter_mut().enumerate() {
         starts.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total));
         for &hash in &hashes {
@@ -171,7 +176,9 @@ fn sort_by_key(pairs: &[(Key, Posting)]) -> Vec<(Key, Posting)> {
         }
         std::mem::swap(&mut hashes, &mut sorted);
     }
-    let mut pairs: Vec<_> = hashes.into_iter().map(|hash| pairs[tail_of(hash) as usize]).collect();
+    drop(sorted);
+    let mut pairs: Vec<_> =
+        hashes.into_iter().map(|hash| pair_at(tail_of(hash) as usize)).collect();
     // Few keys share their top bits.
     let mut sorted = 0;
     while let Some(at) = pairs[sorted..].windows(2).position(|pair| pair[0].0 > pair[1].0) {

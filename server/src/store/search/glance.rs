@@ -23,7 +23,7 @@ pub fn glance(stack: &Stack, key: Key, page: &mut Page, tweets: &impl Tweets) ->
         return false;
     }
     let mut steps_left = (STEP_WORK / WORK) as i64;
-    if let Some(chain) = stack.buffer.find(key) {
+    for chain in stack.buffers().filter_map(|buffer| buffer.find(key)) {
         chain.walk(|id, ceiling| {
             page.offer(id, tweets);
             ceiling >= page.window.lowest

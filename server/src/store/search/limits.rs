@@ -19,7 +19,7 @@ pub const SEARCH_WORK: u64 = 400_000_000;
 /// When the index seals and merges. Tests shrink it.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
-    /// The buffer is sealed in one go at this many postings, which must take under a millisecond.
+    /// The buffer is full at this many postings. Sealing it takes a millisecond or two.
     pub buffer_postings: usize,
     /// Or at this many tweets: a search may have to go through all of them without a pause.
     pub buffer_tweets: usize,
@@ -40,6 +40,8 @@ impl Shape {
     }
 }
 
+/// Past this many that wait to be sealed, the next `add` seals one itself.
+pub const MAX_FULL_BUFFERS: usize = 3;
 pub const MAX_FAN_IN: usize = 8;
 /// Runs of this level, some 50 MB, merge no further: that bounds the memory a merge doubles.
 pub const TOP_LEVEL: u8 = 3;

@@ -1,20 +1,23 @@
-//! Merges runs into one, away from the shard's lock, while searches go on using them.
+//! Makes a run from a full buffer or from smaller runs, away from the shard's lock, while searches go
+//! on using those.
 //!
-//! First the IDs are merged, which gives every tweet its new doc, and then the keys.
+//! Of runs, first the IDs are merged, which gives every tweet its new doc, and then the keys.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use super::bits::partition_point;
+use super::buffer::Buffer;
 use super::candidates::{List, Source};
 use super::ids::{Ids, IdsWriter};
 use super::index::Index;
 use super::limits::{MAX_FAN_IN, TOP_LEVEL};
 use super::postings::{Doc, Posting, doc_of, posting};
 use super::run::{Entry, Run, RunWriter};
+use super::stack::Stack;
 
-/// The levels that have merges.
-pub const MERGE_LEVELS: Range<u8> = 0..TOP_LEVEL;
+/// Those of the runs that merges make. Level 0 is made from a buffer.
+pub const MERGE_LEVELS: RangeInclusive<u8> = 0..=TOP_LEVEL;
 /// The work for a tweet's ID and for a key, where a posting's is one.
 const ID_WORK: usize = 3;
 const KEY_WORK: usize = 4;
@@ -24,29 +27,49 @@ const WORK_A_PAUSE: usize = 8192;
 const NO_KEY: u64 = u64::MAX;
 
 pub struct Merge {
-    /// Which of the index's stacks has the runs.
+    /// Which of the index's stacks it is for.
     stack: usize,
-    /// Those with the highest IDs first.
-    runs: Vec<Arc<Run>>,
+    parts: Parts,
     merged: Option<Run>,
-    /// Enough runs for another merge are waiting already.
-    pub is_overdue: bool,
+    /// Nothing waits for it yet.
+    pub can_wait: bool,
+}
+
+enum Parts {
+    Buffer(Arc<Buffer>),
+    /// Those with the highest IDs first.
+    Runs(Vec<Arc<Run>>),
 }
 
 impl Index {
-    /// The oldest runs of a level, if it has enough of them.
+    /// It changes whenever a merge may have become due.
+    pub fn part_counts(&self) -> [usize; 2] {
+        let [all, tags] = self.stacks();
+        [all.full.len() + tags.full.len(), all.runs.len() + tags.runs.len()]
+    }
+
+    /// The merge of the oldest parts that make a run of this level, if there are enough of them.
     pub fn next_merge(&self, level: u8) -> Option<Merge> {
-        (0..).zip(self.stacks()).find_map(|(nth, stack)| {
-            let peers = || stack.runs.iter().filter(|run| run.level == level && !run.is_spilled);
-            let spare = peers().count().checked_sub(stack.shape.fan_in)?;
-            let runs = peers().skip(spare).cloned().collect();
-            Some(Merge { stack: nth, runs, merged: None, is_overdue: spare >= stack.shape.fan_in })
+        (0..).zip(self.stacks()).find_map(|(nth, Stack { full, runs, shape, .. })| {
+            let (parts, can_wait) = match level.checked_sub(1) {
+                None => (Parts::Buffer(full.back()?.clone()), false),
+                Some(below) => {
+                    let peers = || runs.iter().filter(|run| run.level == below && !run.is_spilled);
+                    let spare = peers().count().checked_sub(shape.fan_in)?;
+                    (Parts::Runs(peers().skip(spare).cloned().collect()), spare < shape.fan_in)
+                }
+            };
+            Some(Merge { stack: nth, parts, merged: None, can_wait })
         })
     }
 
-    /// Does nothing if one of the runs has been purged or spilled meanwhile.
-    pub fn finish_merge(&mut self, Merge { stack, runs, merged, .. }: Merge) {
-        self.stacks_mut()[stack].replace(&runs, merged);
+    /// Does nothing if one of the parts has been sealed, purged or spilled meanwhile.
+    pub fn finish_merge(&mut self, Merge { stack, parts, merged, .. }: Merge) {
+        let stack = &mut *self.stacks_mut()[stack];
+        match parts {
+            Parts::Buffer(buffer) => stack.replace_buffer(&buffer, merged),
+            Parts::Runs(runs) => _ = stack.replace(&runs, merged),
+        }
     }
 
     /// Does every merge that is due, here and now.
@@ -60,9 +83,12 @@ impl Index {
 }
 
 impl Merge {
-    /// It blocks, and calls `pause` often.
+    /// It blocks. One that can wait calls `pause` often.
     pub fn run(mut self, pause: &dyn Fn()) -> Self {
-        self.merged = Some(merged(&self.runs, pause));
+        self.merged = match &self.parts {
+            Parts::Buffer(buffer) => buffer.seal(),
+            Parts::Runs(runs) => Some(merged(runs, pause)),
+        };
         self
     }
 }

@@ -6,7 +6,7 @@
 //! query, which also settles phrases and negation, unless the query's keys spell all of it out.
 //!
 //! ```text
-//! add ─► text ─► keys ─► buffer ── seal ──► run ── merge, in the background ──► larger run
+//! add ─► text ─► keys ─► buffer ── seal ──► run ── merge ──► larger run
 //!                           └──────────────────┴─► candidates ─► matcher ─► page
 //! ```
 //!

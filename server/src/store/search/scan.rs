@@ -1,6 +1,6 @@
 //! Runs a query in steps short enough to take under a lock.
 //!
-//! The first step gathers the buffer's candidates and, if it must pause, keeps hold of the runs.
+//! The first step gathers the buffers' candidates and, if it must pause, keeps hold of the runs.
 //! So a search sees the tweets added before it began, whatever is added, sealed or merged later.
 
 use std::hint::black_box;
@@ -163,7 +163,7 @@ impl<'q> Search<'q> {
         let may_go_on = match held {
             None => {
                 (self.docs, self.candidates) = (Vec::with_capacity(128), Vec::with_capacity(64));
-                self.scan_buffer(&stack.buffer, tweets);
+                stack.buffers().for_each(|buffer| self.scan_buffer(buffer, tweets));
                 self.check_if_enough(tweets)
             }
             Some(_) => self.check_candidates(tweets),

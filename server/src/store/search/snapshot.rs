@@ -30,15 +30,15 @@ pub struct Frozen([FrozenStack; 2]);
 
 struct FrozenStack {
     runs: Arc<[Arc<Run>]>,
-    buffer: Buffer,
+    buffers: Vec<Arc<Buffer>>,
     removed: Vec<u64>,
 }
 
 impl Frozen {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        for FrozenStack { runs, buffer, removed } in &self.0 {
-            let latest = buffer.seal();
-            write_number(out, runs.len() + usize::from(latest.is_some()))?;
+        for FrozenStack { runs, buffers, removed } in &self.0 {
+            let latest = Vec::from_iter(buffers.iter().filter_map(|buffer| buffer.seal()));
+            write_number(out, runs.len() + latest.len())?;
             for run in runs.iter().map(Arc::as_ref).chain(&latest) {
                 for number in [run.level.into(), run.ids.len, run.keys] {
                     write_number(out, number)?;
@@ -52,11 +52,11 @@ impl Frozen {
 }
 
 impl Index {
-    /// Shares the runs and copies the buffers, which are about a megabyte each at most.
+    /// Shares all but the open buffers, which are about a megabyte each at most.
     pub fn freeze(&self) -> Frozen {
         Frozen(self.stacks().map(|stack| FrozenStack {
             runs: Arc::clone(&stack.runs),
-            buffer: stack.buffer.clone(),
+            buffers: stack.full.iter().cloned().chain([stack.buffer.clone().into()]).collect(),
             removed: stack.removed.iter().chain(&stack.purging).copied().collect(),
         }))
     }
