@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::{damaged, from_later_version};
-use crate::env::{Disk, File, give_way};
+use crate::env::{Disk, File, Pace};
 
 const MAGIC: &[u8; 7] = b"roostdb";
 const VERSION: u8 = 1;
@@ -96,6 +96,7 @@ pub struct Writer {
     /// Room for a block's header, then its data.
     block: Vec<u8>,
     checksum: crc32fast::Hasher,
+    pace: Pace,
 }
 
 impl Writer {
@@ -110,6 +111,7 @@ impl Writer {
             synced: 0,
             block: vec![0; BLOCK_HEADER_BYTES],
             checksum,
+            pace: Pace::default(),
         })
     }
 
@@ -137,7 +139,7 @@ impl Write for Writer {
         }
         let taken = bytes.len().min(BLOCK_HEADER_BYTES + BLOCK_BYTES - self.block.len());
         if self.block.len() % PAUSE_BYTES + taken >= PAUSE_BYTES {
-            give_way();
+            self.pace.give_way();
         }
         self.block.extend_from_slice(&bytes[..taken]);
         Ok(taken)

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Disk, File, Job, gentle, spill::Spills};
+use super::{Disk, File, spill::Spills};
 
 /// A data directory, private to its owner and locked against other processes.
 pub struct Directory {
@@ -108,12 +108,8 @@ impl Disk for Directory {
         self.spills.release();
     }
 
-    fn spawn(&self, job: Job) {
+    fn spawn(&self, job: Box<dyn FnOnce() + Send>) {
         tokio::task::spawn_blocking(job);
-    }
-
-    fn spawn_gently(&self, job: Job) {
-        gentle::spawn(job);
     }
 }
 
@@ -136,7 +132,9 @@ impl Drop for Named {
             && (about.nlink() == 0 && about.len() > STEP_BYTES)
             && let Ok(file) = self.file.try_clone()
         {
-            gentle::spawn(Box::new(move || {
+            // A thread that cannot start drops the file here.
+            _ = std::thread::Builder::new().spawn(move || {
+                let mut pace = super::Pace::default();
                 for step in 0..about.len().div_ceil(STEP_BYTES) {
                     _ = fadvise(
                         &file,
@@ -144,9 +142,9 @@ impl Drop for Named {
                         NonZero::new(STEP_BYTES),
                         Advice::DontNeed,
                     );
-                    gentle::give_way();
+                    pace.give_way();
                 }
-            }));
+            });
         }
     }
 }

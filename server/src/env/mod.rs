@@ -4,7 +4,7 @@
 
 mod clock;
 mod directory;
-mod gentle;
+mod pace;
 mod spill;
 mod tcp;
 mod tls;
@@ -20,7 +20,7 @@ use rand::{
 };
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use self::{clock::SystemClock, directory::Directory, gentle::give_way, tcp::Tcp, tls::Tls};
+pub use self::{clock::SystemClock, directory::Directory, pace::Pace, tcp::Tcp, tls::Tls};
 
 #[derive(Clone)]
 pub struct Env {
@@ -67,8 +67,6 @@ pub trait Listener: Send + Sync {
     fn addr(&self) -> SocketAddr;
 }
 
-pub type Job = Box<dyn FnOnce() + Send>;
-
 /// One flat directory. Its calls block, so they belong in a job given to [`offload`].
 pub trait Disk: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
@@ -89,11 +87,7 @@ pub trait Disk: Send + Sync {
     /// Leaves the spilled bytes that have been read to the system's cache, which may drop them.
     fn release_spilled(&self) {}
     /// Runs a job away from the async threads.
-    fn spawn(&self, job: Job);
-    /// The same for a long job that no client waits for. It should [`give_way`].
-    fn spawn_gently(&self, job: Job) {
-        self.spawn(job);
-    }
+    fn spawn(&self, job: Box<dyn FnOnce() + Send>);
 }
 
 /// An open file. It stays readable after it is renamed or removed.
@@ -109,21 +103,7 @@ pub async fn offload<T: Send + 'static>(
     disk: &dyn Disk,
     job: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    outcome(job, |job| disk.spawn(job)).await
-}
-
-pub async fn offload_gently<T: Send + 'static>(
-    disk: &dyn Disk,
-    job: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    outcome(job, |job| disk.spawn_gently(job)).await
-}
-
-async fn outcome<T: Send + 'static>(
-    job: impl FnOnce() -> io::Result<T> + Send + 'static,
-    spawn: impl FnOnce(Job),
-) -> io::Result<T> {
     let (done, result) = tokio::sync::oneshot::channel();
-    spawn(Box::new(move || drop(done.send(job()))));
+    disk.spawn(Box::new(move || drop(done.send(job()))));
     result.await.map_err(|_| io::Error::other("the node is stopping"))?
 }

@@ -24,7 +24,7 @@ use crate::{
         log::{Log, LogId, Members},
         snapshot::{Position, Stored},
     },
-    env::{Disk, offload, offload_gently},
+    env::{Disk, offload},
     layout::{Epoch, Seat, ShardId},
     lock::{ReadGuard, ReadMostly},
     store::{
@@ -155,8 +155,7 @@ impl Shared {
         // A snapshot must not reach the disk before the truncation of entries that it contradicts.
         self.log.write_durably(self.id, []).await?;
         let (disk, id) = (self.disk.clone(), self.id);
-        let stored =
-            offload_gently(&*self.disk, move || Stored::save(&disk, id, position, &view)).await?;
+        let stored = offload(&*self.disk, move || Stored::save(&disk, id, position, &view)).await?;
         *self.snapshot.lock() = Some(stored.clone());
         Ok(stored)
     }

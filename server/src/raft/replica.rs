@@ -28,7 +28,7 @@ use super::{
 use crate::{
     codec,
     disk::log::{Change, Log, Vote},
-    env::{Disk, give_way, offload, offload_gently},
+    env::{Disk, Pace, offload},
     layout::{Epoch, NodeId, Seat, ShardId},
     peer::Peers,
     store::{
@@ -172,12 +172,12 @@ impl Replica {
     }
 
     pub async fn do_chore(&self, chore: Chore) -> io::Result<()> {
-        let (disk, can_wait) = (self.shared.disk.clone(), chore.can_wait());
-        let job = move || chore.run(&|bytes| disk.spill(bytes), &give_way);
-        let done = match can_wait {
-            true => offload_gently(&*self.shared.disk, job).await?,
-            false => offload(&*self.shared.disk, job).await?,
+        let disk = self.shared.disk.clone();
+        let job = move || {
+            let mut pace = Pace::default();
+            chore.run(&|bytes| disk.spill(bytes), &mut || pace.give_way())
         };
+        let done = offload(&*self.shared.disk, job).await?;
         self.rearrange(|shard| shard.finish(done));
         Ok(())
     }

@@ -119,7 +119,7 @@ impl Service {
             }
             Read::Thread { id, viewer } => Box::pin(thread(reading, id, viewer, out)).await?,
             Read::Roll { roll, cursor, count, viewer } => {
-                Box::pin(rolls::read(reading, roll, cursor, count, viewer, out)).await?
+                rolls::read(reading, roll, cursor, count, viewer, out).await?
             }
             Read::Follows { user, ref targets } => {
                 let query = query::Relations { user, others: targets.clone() };

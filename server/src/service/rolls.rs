@@ -2,15 +2,18 @@
 
 use compact_str::{CompactString, ToCompactString};
 use roostdb_protocol::{
-    Error,
+    Error, Id,
     command::{Roll, Side},
     limits::{MAX_PAGE, MAX_SCAN},
-    resp::Replies,
+    resp::{Replies, TweetRef},
 };
 
 use crate::{
-    store::query::{Likes, TweetRoll, UserRoll},
-    timeline::{Reading, Rules},
+    store::{
+        Found,
+        query::{Likes, TweetRoll, UserRoll},
+    },
+    timeline::{Reading, Rules, Sight},
 };
 
 pub async fn read(
@@ -39,7 +42,11 @@ pub async fn read(
             }
             step = wanted.max(step / 2);
         };
-        items.extend(shown);
+        if items.is_empty() {
+            items = shown
+        } else {
+            items.extend(shown)
+        }
         (cursor, scanned) = (next, scanned + step);
         // A roll ends only at cursor 0, so a long stretch with nothing to show may make a part short.
         if cursor == 0 || items.len() == count || scanned > MAX_SCAN {
@@ -67,15 +74,7 @@ async fn part(
         Roll::Likes(user) => {
             let (ids, next) =
                 view.ask(placement.of_name(user), Likes { user, cursor, count }).await?;
-            let (passed, _) = reading.judge(&ids, Rules::by_id(viewer, true)).await?;
-            return Ok((
-                passed
-                    .iter()
-                    .filter(|entry| !entry.is_veiled)
-                    .map(|entry| entry.id.to_compact_string())
-                    .collect(),
-                next,
-            ));
+            return Ok((Box::pin(shown_ids(reading, &ids, viewer)).await?, next));
         }
         Roll::Users(user, side) => {
             view.ask(placement.of_name(user), UserRoll { user, side, cursor, count }).await?
@@ -89,8 +88,24 @@ async fn part(
     if let Some(viewer) =
         viewer.filter(|_| !matches!(roll, Roll::Users(_, Side::Muted | Side::Blocked)))
     {
-        let mut relations = reading.relations(viewer, &users).await?.into_iter();
+        let mut relations = Box::pin(reading.relations(viewer, &users)).await?.into_iter();
         users.retain(|_| relations.next().is_some_and(|relation| !relation.hides(true)));
     }
     Ok((users, next))
+}
+
+async fn shown_ids(
+    reading: &Reading<'_>,
+    ids: &[Id],
+    viewer: Option<&str>,
+) -> Result<Vec<CompactString>, Error> {
+    let spell = |Id(id)| id.to_compact_string();
+    if viewer.is_none() {
+        let live = |found: &[Found<TweetRef<'_>>]| {
+            found.iter().filter_map(|found| Some(spell(found.as_ref().live()?.id))).collect()
+        };
+        return reading.with_tweets(ids, Sight::BARE, live).await;
+    }
+    let (passed, _) = reading.judge(ids, Rules::by_id(viewer, true)).await?;
+    Ok(passed.iter().filter(|entry| !entry.is_veiled).map(|entry| spell(entry.id)).collect())
 }

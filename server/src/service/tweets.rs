@@ -29,7 +29,8 @@ pub async fn tweets(
     // A tweet that arrives after the verdicts is not shown either.
     let mut allowed = None;
     if viewer.is_some() {
-        let (passed, _) = reading.judge(ids, Rules::by_id(viewer, form == Form::Thread)).await?;
+        let (passed, _) =
+            Box::pin(reading.judge(ids, Rules::by_id(viewer, form == Form::Thread))).await?;
         allowed = Some(BTreeSet::from_iter(
             passed.iter().filter(|entry| !entry.is_veiled).map(|entry| entry.id),
         ));

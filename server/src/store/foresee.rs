@@ -174,7 +174,8 @@ pub(super) mod tests {
         let stamp = Stamp { time_ms: 1, ..Stamp::default() };
         let batch = Batch { stamp, ops: codec::encode(op) };
         while let Some(chore) = shard.next_to_spill() {
-            shard.finish(chore.run(&|bytes| Ok(Bytes::copy_from_slice(bytes)), &|| ()).unwrap());
+            shard
+                .finish(chore.run(&|bytes| Ok(Bytes::copy_from_slice(bytes)), &mut || ()).unwrap());
         }
         let (mut forecast, mut foreseen) = (shard.forecast(&batch).unwrap(), Vec::new());
         while !forecast.ids.is_empty() {

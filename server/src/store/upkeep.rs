@@ -29,13 +29,8 @@ pub enum Done {
 }
 
 impl Chore {
-    /// Whether it may give way to all other work.
-    pub fn can_wait(&self) -> bool {
-        matches!(self, Self::Merge(merge) if merge.can_wait)
-    }
-
-    /// It blocks. One that can wait calls `pause` often.
-    pub fn run(self, spill: Spill<'_>, pause: &dyn Fn()) -> io::Result<Done> {
+    /// It blocks. A merge of runs calls `pause` often.
+    pub fn run(self, spill: Spill<'_>, pause: &mut dyn FnMut()) -> io::Result<Done> {
         Ok(match self {
             Self::SpillSegment(number, old) => {
                 Done::Segment { number, new: old.spilled(spill)?, old, moves: None }

@@ -31,8 +31,6 @@ pub struct Merge {
     stack: usize,
     parts: Parts,
     merged: Option<Run>,
-    /// Nothing waits for it yet.
-    pub can_wait: bool,
 }
 
 enum Parts {
@@ -51,20 +49,20 @@ impl Index {
     /// The merge of the oldest parts that make a run of this level, if there are enough of them.
     pub fn next_merge(&self, level: u8) -> Option<Merge> {
         (0..).zip(self.stacks()).find_map(|(nth, Stack { full, runs, shape, .. })| {
-            let (parts, can_wait) = match level.checked_sub(1) {
-                None => (Parts::Buffer(full.back()?.clone()), false),
+            let parts = match level.checked_sub(1) {
+                None => Parts::Buffer(full.back()?.clone()),
                 Some(below) => {
                     let peers = || runs.iter().filter(|run| run.level == below && !run.is_spilled);
                     let spare = peers().count().checked_sub(shape.fan_in)?;
-                    (Parts::Runs(peers().skip(spare).cloned().collect()), spare < shape.fan_in)
+                    Parts::Runs(peers().skip(spare).cloned().collect())
                 }
             };
-            Some(Merge { stack: nth, parts, merged: None, can_wait })
+            Some(Merge { stack: nth, parts, merged: None })
         })
     }
 
     /// Does nothing if one of the parts has been sealed, purged or spilled meanwhile.
-    pub fn finish_merge(&mut self, Merge { stack, parts, merged, .. }: Merge) {
+    pub fn finish_merge(&mut self, Merge { stack, parts, merged }: Merge) {
         let stack = &mut *self.stacks_mut()[stack];
         match parts {
             Parts::Buffer(buffer) => stack.replace_buffer(&buffer, merged),
@@ -76,15 +74,15 @@ impl Index {
     pub fn merge_all(&mut self) {
         for level in MERGE_LEVELS {
             while let Some(merge) = self.next_merge(level) {
-                self.finish_merge(merge.run(&|| ()));
+                self.finish_merge(merge.run(&mut || ()));
             }
         }
     }
 }
 
 impl Merge {
-    /// It blocks. One that can wait calls `pause` often.
-    pub fn run(mut self, pause: &dyn Fn()) -> Self {
+    /// It blocks. A merge of runs calls `pause` often.
+    pub fn run(mut self, pause: &mut dyn FnMut()) -> Self {
         self.merged = match &self.parts {
             Parts::Buffer(buffer) => buffer.seal(),
             Parts::Runs(runs) => Some(merged(runs, pause)),
@@ -93,7 +91,7 @@ impl Merge {
     }
 }
 
-fn merged(runs: &[Arc<Run>], pause: &dyn Fn()) -> Run {
+fn merged(runs: &[Arc<Run>], pause: &mut dyn FnMut()) -> Run {
     let mut unpaused = 0;
     let mut spend = |work: usize| {
         unpaused += work;
@@ -107,8 +105,7 @@ fn merged(runs: &[Arc<Run>], pause: &dyn Fn()) -> Run {
     let with_room = |bytes: usize| bytes + bytes / 4;
     let ids = IdsWriter::new(total(Run::docs), with_room(total(|run| run.ids.gaps.len())));
     let (ids, new_docs) = number_tweets(runs, ids, &mut spend);
-    let mut output =
-        RunWriter::new(ids.len, total(|run| run.keys), with_room(total(|run| run.entries.len())));
+    let mut output = RunWriter::new(ids.len, total(|run| run.keys), total(|run| run.entries.len()));
 
     let mut inputs: Vec<_> =
         runs.iter().zip(new_docs).map(|(run, it)| Input::new(run, it)).collect();

@@ -19,6 +19,7 @@ use std::hint::{black_box, select_unpredictable};
 use std::ops::Range;
 
 use bytes::Bytes;
+use memmap2::MmapMut;
 
 use super::bits::{PADDING, get_varint, load, load_u32, partition_point, put_varint, width_of};
 use super::candidates::Source;
@@ -32,8 +33,6 @@ const KEYS_PER_SLOT: usize = 16;
 const SLOT_BYTES: usize = 8;
 const HAS_MANY: u64 = 1;
 const HAS_TAIL: u64 = 2;
-/// Entries are zeroed this far ahead, so that most need no call to do it.
-const ZEROING_STRIDE: usize = 4096;
 
 #[derive(Clone)]
 pub struct Run {
@@ -50,8 +49,8 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(level: u8, keys: usize, ids: Ids, directory: Vec<u8>, entries: Vec<u8>) -> Run {
-        let (lowest, highest, entries) = (ids.lowest(), ids.get(0), entries.into());
+    pub fn new(level: u8, keys: usize, ids: Ids, directory: Vec<u8>, entries: Bytes) -> Run {
+        let (lowest, highest) = (ids.lowest(), ids.get(0));
         Run { level, keys, lowest, highest, ids, directory, entries, is_spilled: false }
     }
 
@@ -232,7 +231,9 @@ pub struct RunWriter {
     slots: usize,
     keys: usize,
     directory: Vec<u8>,
-    entries: Vec<u8>,
+    /// Runs are made on one thread and freed on another, which leaves gaps in a heap. A map comes
+    /// zeroed, costs only the pages that are written, and goes straight back to the system.
+    entries: MmapMut,
     /// How much of `entries` is written.
     end: usize,
     /// Of the slot that is next in the directory.
@@ -249,6 +250,15 @@ struct Table {
     last_hash: u32,
 }
 
+/// Room for twice as much as is expected.
+fn pages_for(expected_bytes: usize) -> MmapMut {
+    let pages = MmapMut::map_anon(2 * expected_bytes).expect("out of memory");
+    // Only where they will be filled. A kernel without huge pages refuses.
+    #[cfg(target_os = "linux")]
+    let _ = pages.advise_range(memmap2::Advice::HugePage, 0, expected_bytes / 4 * 3);
+    pages
+}
+
 impl RunWriter {
     pub fn new(docs: usize, expected_keys: usize, expected_bytes: usize) -> RunWriter {
         let slots = 1 << width_of((expected_keys / KEYS_PER_SLOT) as u64);
@@ -257,7 +267,7 @@ impl RunWriter {
             slots,
             keys: 0,
             directory: Vec::with_capacity(SLOT_BYTES * slots),
-            entries: Vec::with_capacity(expected_bytes + 2 * ZEROING_STRIDE),
+            entries: pages_for(expected_bytes + PADDING),
             end: 0,
             table: Table::default(),
         }
@@ -288,9 +298,8 @@ impl RunWriter {
 
     pub fn finish(mut self, level: u8, ids: Ids) -> Run {
         self.close_slots(self.slots);
-        self.entries.resize(self.end + PADDING, 0);
-        self.entries.shrink_to_fit();
-        Run::new(level, self.keys, ids, self.directory, self.entries)
+        let entries = Bytes::from_owner(self.entries).slice(..self.end + PADDING);
+        Run::new(level, self.keys, ids, self.directory, entries)
     }
 
     /// For this much after the last list.
@@ -298,7 +307,9 @@ impl RunWriter {
     fn make_room(&mut self, bytes: usize) {
         let needed = self.end + bytes + PADDING;
         if needed > self.entries.len() {
-            self.entries.resize(needed + ZEROING_STRIDE, 0);
+            let mut larger = pages_for(needed);
+            larger[..self.end].copy_from_slice(&self.entries[..self.end]);
+            self.entries = larger;
         }
     }
 

@@ -107,7 +107,7 @@ fn read_run(input: &mut impl Read) -> io::Result<Run> {
     if !ids.is_sound() {
         return Err(damaged("a run's IDs do not fit their blocks"));
     }
-    let run = Run::new(level, keys, ids, read_part(input)?, read_part(input)?);
+    let run = Run::new(level, keys, ids, read_part(input)?, read_part(input)?.into());
     if run.is_sound() {
         Ok(run)
     } else {
