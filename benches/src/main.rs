@@ -15,13 +15,14 @@ const EVERYTHING: &[&str] = &[
     "cluster --soak 600",
     "conversations --users 10000",
     "search",
+    "search --tweets 10000000 --no-peer",
     "decode",
     "commands",
     "commands --nodes 3",
-    "data",
-    "data --users 300000",
-    "data --nodes 3",
-    "data --nodes 3 --users 300000",
+    "data --users 10000",
+    "data --users 100000",
+    "data --nodes 3 --users 10000",
+    "data --nodes 3 --users 100000",
 ];
 
 /// Starts roostdb and its peers on loopback, runs the same work on each and prints the results.
@@ -75,15 +76,18 @@ fn main() -> Result<()> {
     }
 }
 
-/// A suite that fails does not stop the others.
+/// A suite that fails does not stop the others. The plot is of the first.
 fn run_all(options: &Options) -> Result<()> {
-    ensure!(options.plot.is_none(), "--plot draws one suite, such as `node`");
+    let mut plot = options.plot.clone();
     let mut failed: Vec<&str> = Vec::new();
     for line in EVERYTHING {
         if !options.json {
             println!("\n## roostdb-bench {line}\n");
         }
-        if let Err(error) = parse(line).and_then(|suite| run(options, suite)) {
+        let Cli { command: suite, options: own } = parse(line)?;
+        let mut options = options.clone();
+        (options.plot, options.no_peer) = (plot.take(), options.no_peer || own.no_peer);
+        if let Err(error) = run(&options, suite) {
             eprintln!("{line}: {error:#}");
             failed.push(line);
         }
@@ -92,8 +96,8 @@ fn run_all(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn parse(line: &str) -> Result<Command> {
-    Ok(Cli::try_parse_from(["roostdb-bench"].into_iter().chain(line.split(' ')))?.command)
+fn parse(line: &str) -> Result<Cli> {
+    Ok(Cli::try_parse_from(["roostdb-bench"].into_iter().chain(line.split(' ')))?)
 }
 
 async fn measure(options: &Options, suite: Command, report: &mut Report) -> Result<()> {

@@ -191,7 +191,12 @@ fn no_row_is_taken_for_a_comment_an_end_mark_or_a_wrapper() {
     let import = |kind: &str, input: &str| run(&node.addr, &format!("import {kind} -"), input);
     let said = import("tweets", "text,author,id\n#rust, at last,al,1\n").unwrap_err();
     assert!(said.contains("line 2") && said.contains("expected 3 cells"), "{said}");
+    assert!(import("tweets", "author,text,id\n#al,at, last,1\n").unwrap_err().contains("line 2"));
     let inputs = [
+        ("tweets", "author,text,id\n# from here, by hand\nal,hi,1\n"),
+        ("tweets", r#"{"id":4,"author":"bo","body":"","repost_of":1,"data":{}}"#),
+        ("tweets --author al", r#"{"id":5,"content":"hi","data":[]}"#),
+        ("follows", r#"{"from":"al","to":"di","data":{"from":"x","to":"y"}}"#),
         ("tweets", "text,author,id\n\\.,al,2\n\\.\n"),
         ("tweets", r#"{"id":3,"author":"al","body":"hi","data":{}}"#),
         ("follows", r#"{"from":"al","to":"bo","data":[]}"#),
@@ -200,7 +205,7 @@ fn no_row_is_taken_for_a_comment_an_end_mark_or_a_wrapper() {
     for (kind, input) in inputs {
         assert!(import(kind, input).unwrap().starts_with("Imported 1 "), "{input}");
     }
-    assert_eq!(roll(&mut node.connect(), "USER.FOLLOWING al"), ["cy", "bo"]);
+    assert_eq!(roll(&mut node.connect(), "USER.FOLLOWING al"), ["cy", "bo", "di"]);
 }
 
 #[test]

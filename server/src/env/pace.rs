@@ -9,7 +9,7 @@ use rustix::time::{ClockId, clock_gettime};
 /// matters, as a snapshot holds on to memory and unmerged runs slow searches.
 const MOST_WAITED: u32 = 2;
 
-/// It stays on the thread that made it.
+/// It counts the time of the thread that made it.
 pub struct Pace {
     worked_before: Duration,
     waited: Duration,

@@ -125,7 +125,7 @@ pub(super) async fn join(
     let (sponsor, identity) = (&applicant.reached, applicant.identity);
     let answer_knocks = async {
         loop {
-            tokio::spawn(answer_knock(net::accept(listener).await.0));
+            tokio::spawn(answer_knock(net::accept(listener).await.0, identity));
         }
     };
     let answer = tokio::select! {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     env::{Env, Socket},
-    layout::{Applicant, Layout},
+    layout::{Applicant, Identity, Layout},
 };
 
 /// The sponsor reads the layout and amends it, and each may wait for an election.
@@ -66,22 +66,34 @@ pub async fn ask_to_join(
 }
 
 /// All that a node does for a caller until it has joined.
-pub async fn answer_knock(mut socket: Socket) -> io::Result<()> {
+pub async fn answer_knock(mut socket: Socket, identity: Identity) -> io::Result<()> {
     let answering = async {
         let mut first = [0; KNOCK.len()];
         socket.read_exact(&mut first).await?;
         if first == *KNOCK {
             socket.write_all(ACCEPTED).await?;
+            send(&mut socket, &identity).await?;
         }
-        socket.flush().await
+        Ok(())
     };
     timeout(handshake::DEADLINE, answering).await?
 }
 
 impl Doorman {
-    pub(super) async fn reach(&self, Applicant { addr, .. }: &Applicant) -> Result<(), Error> {
-        let knocked = timeout(handshake::DEADLINE, knock(&self.env, addr)).await;
-        knocked.map_err(io::Error::from).flatten().map(drop).map_err(|error| {
+    pub(super) async fn reach(&self, applicant: &Applicant) -> Result<(), Error> {
+        let (Applicant { addr, identity, .. }, mut has_answered) = (applicant, false);
+        let knocking = async {
+            let (mut socket, mut inbound) = knock(&self.env, addr).await?;
+            has_answered = true;
+            receive::<Identity>(&mut socket, &mut inbound).await
+        };
+        let knocked =
+            match timeout(handshake::DEADLINE, knocking).await.map_err(io::Error::from).flatten() {
+                Ok(found) if found == *identity => Ok(()),
+                Err(error) if !has_answered => Err(error.to_string()),
+                _ => Err("another node answers there".to_owned()),
+            };
+        knocked.map_err(|error| {
             Code::NotFound.because(format!(
                 "it cannot be reached at {addr}: {error}. Open the way there, or say where peers \
                  reach it with --advertise HOST:PORT"

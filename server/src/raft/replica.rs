@@ -178,7 +178,11 @@ impl Replica {
             chore.run(&|bytes| disk.spill(bytes), &mut || pace.give_way())
         };
         let done = offload(&*self.shared.disk, job).await?;
-        self.rearrange(|shard| shard.finish(done));
+        let mut spent = None;
+        self.rearrange(|shard| spent = shard.finish(done));
+        if let Some(spent) = spent {
+            self.shared.disk.spawn(Box::new(move || drop(spent)));
+        }
         Ok(())
     }
 

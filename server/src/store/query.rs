@@ -91,7 +91,7 @@ macro_rules! queries {
         /// A query on its way to a peer.
         #[derive(Debug, Serialize, Deserialize)]
         #[serde(bound(deserialize = "'de: 'a"))]
-        pub enum AnyQuery<'a> { $($name($name$(<$life>)?),)* Search(Search<'a>) }
+        pub enum AnyQuery<'a> { Search(Search<'a>), $($name($name$(<$life>)?),)* }
 
         impl AnyQuery<'_> {
             pub fn steps(&self) -> EncodedSteps<'_> {
@@ -104,6 +104,7 @@ macro_rules! queries {
     };
 }
 
+// A peer knows a query by its place here, so new ones go last.
 queries! {
     /// Gives what [`unpack_tweets`] reads.
     Tweets<'a> { ids: Vec<Id>, with_bodies: bool, viewer: Option<&'a str> } -> Result<Bytes, Error>,
@@ -140,15 +141,6 @@ queries! {
         Found::Live(tweet) => shard.links(&tweet)?.reply_to,
         _ => shard.reactions.get(id)?.reply_to,
     };
-
-    /// What a live tweet is a repost of.
-    Original { id: Id } -> Option<Id>,
-    reads |query| std::slice::from_ref(&query.id),
-    |shard| shard.links(&shard.tweets.get(*id).live()?)?.repost_of;
-
-    /// Whether the user has any mute, or any block either way.
-    HidesAnyone<'a> { user: &'a str } -> bool,
-    |shard| shard.user(user).is_some_and(User::hides_anyone);
 
     /// Those whom the user follows and has not muted.
     Heard<'a> { user: &'a str } -> Vec<CompactString>,
@@ -230,6 +222,15 @@ queries! {
     /// The keeper's, if it is later than this version.
     LayoutAfter { version: u64 } -> Option<Layout>,
     |shard| shard.layout.as_ref().filter(|layout| layout.version > *version).cloned();
+
+    /// What a live tweet is a repost of.
+    RepostOf { id: Id } -> Option<Id>,
+    reads |query| std::slice::from_ref(&query.id),
+    |shard| shard.links(&shard.tweets.get(*id).live()?)?.repost_of;
+
+    /// Whether the user has any mute, or any block either way.
+    HidesAnyone<'a> { user: &'a str } -> bool,
+    |shard| shard.user(user).is_some_and(User::hides_anyone);
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

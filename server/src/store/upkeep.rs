@@ -82,9 +82,8 @@ impl Shard {
         self.index.next_purge().map(|purge| Chore::Purge(purge.into()))
     }
 
-    /// It changes whenever a merge may have become due.
     pub fn index_parts(&self) -> [usize; 2] {
-        self.index.part_counts()
+        self.index.parts()
     }
 
     pub fn next_to_merge(&self, level: u8) -> Option<Chore> {
@@ -97,15 +96,20 @@ impl Shard {
         self.index.begin_purges();
     }
 
-    /// Does nothing if the shard has moved on from what the chore began with.
-    pub fn finish(&mut self, done: Done) {
+    /// Does nothing if the shard has moved on from what the chore began with. It gives a spent merge
+    /// back, to be dropped outside the lock.
+    pub fn finish(&mut self, done: Done) -> Option<Box<Merge>> {
         match done {
             Done::Segment { number, old, new, moves } => {
                 self.tweets.replace(number, &old, new, moves)
             }
             Done::Purge(purge) => self.index.finish_purge(*purge),
-            Done::Merge(merge) => self.index.finish_merge(*merge),
+            Done::Merge(mut merge) => {
+                self.index.finish_merge(&mut merge);
+                return Some(merge);
+            }
             Done::Run(run, postings) => self.index.replace(&run, postings),
         }
+        None
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     layout::ShardId,
     store::{
         Found, Shard, Source,
-        query::{self, Original, unpack_tweets},
+        query::{self, RepostOf, unpack_tweets},
     },
 };
 
@@ -146,7 +146,7 @@ impl Reading<'_> {
 
     /// The tweet that acting on `id` acts on: itself, or a repost's original.
     pub async fn subject(&self, id: Id) -> Result<Id, Error> {
-        Ok(self.view.ask(self.view.placement().of_id(id), Original { id }).await?.unwrap_or(id))
+        Ok(self.view.ask(self.view.placement().of_id(id), RepostOf { id }).await?.unwrap_or(id))
     }
 
     async fn fetch(

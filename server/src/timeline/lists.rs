@@ -234,7 +234,7 @@ impl Lists {
         self.readers[slot] =
             Reader { name: user.into(), read_at: self.now.into(), ..Reader::default() };
         self.by_reader.insert(Hash::of(user), slot as u64);
-        self.unmark(slot);
+        self.forget_debts(slot);
         slot
     }
 

@@ -245,7 +245,7 @@ impl Reading<'_> {
             let mut reply = Replies::new(out.version);
             next.write(&mut reply);
             // It fails only if one of them has just been deleted.
-            let form = Form { rules, ids_only: false, plain_only: false, is_recent: true };
+            let form = Form { rules, ids_only: false, plain_only: false, is_shared: true };
             if self.write_page(&shown, &[], form, &mut reply).await? {
                 out.bytes.append(&mut reply.bytes);
                 return Ok(true);

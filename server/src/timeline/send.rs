@@ -20,15 +20,16 @@ pub struct Form<'a> {
     /// The tweets have not been judged, so none may be a reply or a repost.
     pub plain_only: bool,
     /// Other readers are about to be sent the same tweets.
-    pub is_recent: bool,
+    pub is_shared: bool,
 }
 
 impl<'a> Form<'a> {
     #[inline]
     pub fn of(stream: Stream<'_>, rules: Rules<'a>, options: PageOptions<'_>) -> Self {
-        let is_shared = matches!(stream, Stream::Friends(_) | Stream::Tag(_) | Stream::Replies(_));
-        let is_recent = is_shared && options.window.highest == Id::MAX;
-        Self { rules, ids_only: options.ids_only, plain_only: false, is_recent }
+        let has_many_readers =
+            matches!(stream, Stream::Friends(_) | Stream::Tag(_) | Stream::Replies(_));
+        let is_shared = has_many_readers && options.window.highest == Id::MAX;
+        Self { rules, ids_only: options.ids_only, plain_only: false, is_shared }
     }
 
     #[inline]
@@ -51,7 +52,7 @@ impl Reading<'_> {
         form: Form<'_>,
         out: &mut Replies,
     ) -> Result<bool, Error> {
-        if form.ids_only || !form.is_recent || !self.copies_serve() {
+        if form.ids_only || !form.is_shared || !self.copies_serve() {
             let write = |tweets: Tweets<'_, '_>| match form.ids_only {
                 true => out.ids(ids),
                 false => {

@@ -135,7 +135,7 @@ impl FriendLists {
             known.saturating_sub(self.done(shard))
         });
         let (lag, copies, inner) = (lag.sum::<u64>(), self.ready.memory(), self.read());
-        let lag = lag + inner.lists.spreading() as u64;
+        let lag = lag + inner.lists.wide_count() as u64;
         ListUsage { readers: inner.lists.len(), bytes: inner.lists.memory() + copies, lag }
     }
 
@@ -282,7 +282,7 @@ impl FriendLists {
             if left > 0 {
                 return Some(left);
             }
-            if lists.spreading() > 0 {
+            if lists.wide_count() > 0 {
                 self.has_wide.notify_one();
             }
             budget = budget.saturating_sub(pushed + EVENT_COST);
@@ -295,7 +295,7 @@ impl FriendLists {
     async fn spread(self: Arc<Self>) -> io::Result<()> {
         loop {
             self.has_wide.notified().await;
-            while self.read().lists.spreading() > 0 {
+            while self.read().lists.wide_count() > 0 {
                 self.write().lists.spread(STEP);
                 yield_now().await;
             }

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use crate::{
-    common::{Node, free_ports, succeeds},
+    common::{Node, free_ports, roostdb, succeeds},
     processes::{FLAGS, LIMIT},
     workload::{Target, Workload, chance},
 };
@@ -78,7 +78,14 @@ async fn one_node_grows_to_two_clusters_and_loses_its_founder() {
         assert_eq!(three.shards[0].replicas.len(), 3);
 
         growing.join(2, &[]).await;
-        tokio::join!(growing.run("add-shard"), growing.run("status"));
+        let status = spawn_blocking({
+            let addr = growing.nodes[1].addr.clone();
+            move || roostdb().args(["cluster", "status", "--addr", &addr]).output().unwrap()
+        });
+        let (_, status) = tokio::join!(growing.run("add-shard"), status);
+        // It may come before the new shard's first election.
+        let said = String::from_utf8(status.unwrap().stderr).unwrap();
+        assert!(["", "roostdb: 1 of 2 shards have no leader\n"].contains(&&said[..]), "{said}");
         growing.run("add-shard").await;
         let before = growing.layout(|_| true).await;
         let plan = growing.run("rebalance --dry-run").await;

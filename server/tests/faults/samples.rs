@@ -224,7 +224,9 @@ pub fn calls() -> Vec<(&'static str, Bytes)> {
     let merge = query::Merge { authors: vec!["bob"], window };
     let tweets = query::Tweets { ids: vec![Id(9)], with_bodies: true, viewer: None };
     let feed = query::FeedFrom { position: 0, most: 5 };
-    let queries = [get.for_peer(), merge.for_peer(), tweets.for_peer(), feed.for_peer()];
+    let last = query::HidesAnyone { user: "bob" };
+    let queries =
+        [get.for_peer(), merge.for_peer(), tweets.for_peer(), feed.for_peer(), last.for_peer()];
     let queries = queries.map(|query| (SHARD, mark, query)).into();
     let append = AppendEntriesRequest {
         vote: VOTE.into(),

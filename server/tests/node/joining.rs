@@ -48,8 +48,14 @@ fn a_node_that_cannot_be_reached_is_refused_until_its_address_is_put_right() {
     // It never answers, as behind a firewall.
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let wrong = silent.local_addr().unwrap().to_string();
+    let stranger = Node::start(&[]);
+    let mut mistaken = joiner(&sponsor, &["--advertise", &stranger.addr]);
     let mut node = joiner(&sponsor, &["--advertise", &wrong]);
-    let refusal = node.refusal();
+    let (refusal, other) = std::thread::scope(|threads| {
+        let other = threads.spawn(|| mistaken.refusal());
+        (node.refusal(), other.join().unwrap())
+    });
+    assert!(other.contains("another node answers there"), "{other}");
     assert!(refusal.contains(&format!("cannot be reached at {wrong}")), "{refusal}");
     assert!(refusal.contains("--advertise"), "{refusal}");
     assert!(!cluster(&sponsor, &["status"]).contains(&wrong));

@@ -95,19 +95,19 @@ impl Finder<'_> {
     fn wrapped<'v>(&mut self, value: &'v Value) -> Option<&'v Value> {
         let mut insides = WRAPPERS.iter().filter_map(|wrapper| value.get(wrapper));
         let inside = insides.find(|inside| inside.is_object() || inside.is_array())?;
-        let is_wrapper = value.get("text").is_none()
-            && (items(inside).iter().any(|item| self.is_row(item)) || !self.is_row(value));
+        let is_page = inside.as_array().is_some_and(|all| all.iter().any(|item| self.is_row(item)));
+        let is_wrapper = value.get("text").is_none() && (is_page || !self.is_row(value));
         is_wrapper.then_some(inside)
     }
 
     fn is_row(&mut self, item: &Value) -> bool {
         let Some(object) = item.as_object() else { return false };
-        let telling = match self.columns.kind {
-            Kind::Follows => [Field::Follower, Field::Followee],
-            Kind::Tweets => [Field::Author, Field::Text],
-        };
         let cells = self.cells(item, object);
-        telling.iter().all(|&field| cells[field as usize].as_ref().is_some_and(|it| !it.is_empty()))
+        let has = |field: Field| cells[field as usize].is_some();
+        match self.columns.kind {
+            Kind::Follows => has(Field::Follower) && has(Field::Followee),
+            Kind::Tweets => has(Field::Text) || has(Field::RepostOf),
+        }
     }
 
     fn cells<'v>(

@@ -200,7 +200,9 @@ impl Layout {
             let is_header = header
                 .as_ref()
                 .is_some_and(|names| record.cell(0).trim() == names[0] && record.cells() == *names);
-            let is_comment = record.is_comment() && !starts_with_text;
+            // Under a header, so may a name.
+            let is_prose = header.is_none() || record.width() == 1 || record.cell(0).contains(' ');
+            let is_comment = record.is_comment() && !starts_with_text && is_prose;
             let ends_copy = record.width() == 1 && record.cell(0) == r"\.";
             if is_header || (is_comment && !fits) || ends_copy {
                 continue;

@@ -40,8 +40,8 @@ enum Parts {
 }
 
 impl Index {
-    /// It changes whenever a merge may have become due.
-    pub fn part_counts(&self) -> [usize; 2] {
+    /// How many full buffers and runs it has. That changes whenever a merge may have become due.
+    pub fn parts(&self) -> [usize; 2] {
         let [all, tags] = self.stacks();
         [all.full.len() + tags.full.len(), all.runs.len() + tags.runs.len()]
     }
@@ -61,12 +61,13 @@ impl Index {
         })
     }
 
-    /// Does nothing if one of the parts has been sealed, purged or spilled meanwhile.
-    pub fn finish_merge(&mut self, Merge { stack, parts, merged }: Merge) {
-        let stack = &mut *self.stacks_mut()[stack];
+    /// Does nothing if one of the parts has been sealed, purged or spilled meanwhile. The parts are
+    /// freed with the merge, which takes a while.
+    pub fn finish_merge(&mut self, Merge { stack, parts, merged }: &mut Merge) {
+        let (stack, merged) = (&mut *self.stacks_mut()[*stack], merged.take());
         match parts {
-            Parts::Buffer(buffer) => stack.replace_buffer(&buffer, merged),
-            Parts::Runs(runs) => _ = stack.replace(&runs, merged),
+            Parts::Buffer(buffer) => stack.replace_buffer(buffer, merged),
+            Parts::Runs(runs) => _ = stack.replace(runs, merged),
         }
     }
 
@@ -74,7 +75,7 @@ impl Index {
     pub fn merge_all(&mut self) {
         for level in MERGE_LEVELS {
             while let Some(merge) = self.next_merge(level) {
-                self.finish_merge(merge.run(&mut || ()));
+                self.finish_merge(&mut merge.run(&mut || ()));
             }
         }
     }

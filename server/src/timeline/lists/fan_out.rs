@@ -112,7 +112,7 @@ impl Lists {
 
     /// How many wide fan-outs have yet to reach all their lists.
     #[inline]
-    pub fn spreading(&self) -> usize {
+    pub fn wide_count(&self) -> usize {
         self.spreading.len()
     }
 
@@ -150,7 +150,7 @@ impl Lists {
     }
 
     /// The next list in a slot is owed nothing that the last one was.
-    pub(super) fn unmark(&mut self, slot: usize) {
+    pub(super) fn forget_debts(&mut self, slot: usize) {
         let begun = self.begun.iter_mut().filter_map(|begun| begun.wide.as_mut());
         self.spreading.iter_mut().chain(begun).for_each(|wide| _ = wide.unmark(slot));
     }
@@ -266,9 +266,9 @@ mod tests {
                     }
                     _ => {}
                 }
-                most_spreading = most_spreading.max(world.lists.spreading());
+                most_spreading = most_spreading.max(world.lists.wide_count());
             }
-            while !world.backlog.is_empty() || world.lists.spreading() > 0 {
+            while !world.backlog.is_empty() || world.lists.wide_count() > 0 {
                 world.step(100);
                 world.lists.spread(100);
             }

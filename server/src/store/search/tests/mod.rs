@@ -40,7 +40,7 @@ impl Shard {
 
     fn add(&mut self, id: u64, author: &str, text: &str) {
         self.index.add(id, author, text);
-        self.merges.drain(..).for_each(|merge| self.index.finish_merge(merge.run(&mut || ())));
+        self.merges.drain(..).for_each(|merge| self.index.finish_merge(&mut merge.run(&mut || ())));
         self.merges.extend(MERGE_LEVELS.filter_map(|level| self.index.next_merge(level)));
         self.tweets.insert(id, (author.to_owned(), text.to_owned()));
     }

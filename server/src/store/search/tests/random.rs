@@ -129,8 +129,7 @@ pub fn check_history(
         assert_eq!(at_once, expected, "{:?} in {window:?}, {arrival:?}", question.typed);
 
         let query = Query::parse(&question.typed).unwrap();
-        let mut budget = Budget::default();
-        budget.step = rng.random_range(1..2_000);
+        let mut budget = Budget { step: rng.random_range(1..2_000), ..Budget::default() };
         let mut search = Search::new(&query, window);
         let expected = shards[0].search(&question.typed, window);
         let resumed = loop {
