@@ -117,11 +117,12 @@ impl Shared {
     }
 
     /// For a change to where the data is kept, which no entry makes.
-    pub fn rearrange(&self, change: impl FnOnce(&mut Shard)) {
+    pub fn rearrange<T>(&self, change: impl FnOnce(&mut Shard) -> T) -> T {
         let mut shard = self.shard.write();
-        change(&mut shard);
+        let result = change(&mut shard);
         let applied = self.progress.borrow().applied;
         self.publish(&shard, applied);
+        result
     }
 
     pub async fn page_in(&self, read: Option<DiskRead>) -> io::Result<()> {

@@ -178,9 +178,7 @@ impl Replica {
             chore.run(&|bytes| disk.spill(bytes), &mut || pace.give_way())
         };
         let done = offload(&*self.shared.disk, job).await?;
-        let mut spent = None;
-        self.rearrange(|shard| spent = shard.finish(done));
-        if let Some(spent) = spent {
+        if let Some(spent) = self.shared.rearrange(|shard| shard.finish(done)) {
             self.shared.disk.spawn(Box::new(move || drop(spent)));
         }
         Ok(())

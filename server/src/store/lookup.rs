@@ -38,12 +38,6 @@ impl Shard {
         viewer: Option<&str>,
         source: impl Fn(usize) -> Source<'a>,
     ) -> Vec<Found<TweetRef<'a>>> {
-        // One lookup has no other to overlap with.
-        if let [id] = *ids
-            && let Source::Here(shard) = source(0)
-        {
-            return vec![shard.tweets.get(id).map(|record| shard.present(record, viewer))];
-        }
         let mut found = Vec::with_capacity(ids.len());
         for (group, ids) in ids.chunks(GROUP).enumerate() {
             let source = |nth| source(group * GROUP + nth);

@@ -126,7 +126,7 @@ impl CappedList {
     pub fn read(&self, window: Window, out: &mut Vec<Id>) {
         let end = match window.highest {
             Id::MAX => self.len(),
-            highest => self.count_up_to(highest),
+            highest => self.ids.partition_point(|&id| id <= highest),
         };
         let start = match window.lowest {
             Id::MIN => 0,
@@ -140,16 +140,6 @@ impl CappedList {
         let taken = window.count.min(end - start);
         let range = if window.oldest { start..start + taken } else { end - taken..end };
         out.extend(self.ids.range(range).rev());
-    }
-
-    /// Each step of a binary search waits for the load before it, and a short count does not.
-    #[inline]
-    fn count_up_to(&self, highest: Id) -> usize {
-        const SHORT: usize = 32;
-        match self.len() {
-            ..=SHORT => self.ids.iter().filter(|&&id| id <= highest).count(),
-            _ => self.ids.partition_point(|&id| id <= highest),
-        }
     }
 
     #[inline]
